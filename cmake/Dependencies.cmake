@@ -1,0 +1,30 @@
+# Third-party libraries. All are linked statically, so that build/bin and build/lib can be copied to
+# another machine. The CUDA driver and NVRTC are opened at run time: only their headers are needed.
+
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+
+# {fmt}'s implementation is compiled once, in support/format.cpp.
+find_path(KGEN_FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+
+find_library(KGEN_YAML_CPP_LIBRARY libyaml-cpp.a REQUIRED)
+add_library(deps::yaml_cpp INTERFACE IMPORTED)
+target_link_libraries(deps::yaml_cpp INTERFACE ${KGEN_YAML_CPP_LIBRARY})
+
+# LLVM's own CMake package would add shared libraries (terminfo, zlib, Z3) that ADT never calls.
+file(GLOB llvm_roots /usr/lib/llvm-*)
+list(SORT llvm_roots COMPARE NATURAL ORDER DESCENDING)
+find_library(KGEN_LLVM_SUPPORT_LIBRARY libLLVMSupport.a HINTS ${llvm_roots} PATH_SUFFIXES lib REQUIRED)
+cmake_path(GET KGEN_LLVM_SUPPORT_LIBRARY PARENT_PATH llvm_lib_dir)
+add_library(deps::llvm_adt INTERFACE IMPORTED)
+target_include_directories(deps::llvm_adt INTERFACE ${llvm_lib_dir}/../include)
+target_link_libraries(deps::llvm_adt INTERFACE
+  ${KGEN_LLVM_SUPPORT_LIBRARY} ${llvm_lib_dir}/libLLVMDemangle.a tinfo.a ${CMAKE_DL_LIBS})
+
+# KGEN_CUDA_ROOT holds include/cuda.h, include/nvrtc.h and NVRTC: a toolkit, or NVIDIA's wheels.
+find_path(KGEN_CUDA_ROOT include/nvrtc.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda REQUIRED)
+add_library(deps::cuda_headers INTERFACE IMPORTED)
+target_include_directories(deps::cuda_headers INTERFACE ${KGEN_CUDA_ROOT}/include)

@@ -1,0 +1,60 @@
+# The two kinds of target that kgen is made of.
+
+add_library(kgen_options INTERFACE)
+target_include_directories(kgen_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(kgen_options INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
+  $<$<BOOL:${KGEN_WARNINGS_AS_ERRORS}>:-Werror>)
+target_link_options(kgen_options INTERFACE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+
+# Fails unless each project header that `sources` include is in one of `folders`.
+# Naming `runtime/program` does not open up the rest of `runtime`.
+function(kgen_check_layering sources folders)
+  foreach(source IN LISTS sources)
+    if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+      continue()  # generated
+    endif()
+    file(STRINGS ${source} includes REGEX "^#include \"[a-z_]+/")
+    list(JOIN folders "|" allowed)
+    list(FILTER includes EXCLUDE REGEX "^#include \"(${allowed})/")
+    if(includes)
+      message(FATAL_ERROR "${source} has ${includes}, but may use only: ${folders}")
+    endif()
+  endforeach()
+endfunction()
+
+# kgen_library([HOT] SOURCES <files> [USES <folders>] [LINKS <third-party targets>])
+#
+# The static library of the current folder: `runtime/program` makes `kgen_runtime_program`. It may
+# include the headers of the folders under USES and no others. Without a build type, HOT code is
+# compiled for speed and the rest for a short build.
+function(kgen_library)
+  cmake_parse_arguments(arg "HOT" "" "SOURCES;USES;LINKS" ${ARGN})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REPLACE "/" "_" target kgen_${folder})
+  kgen_check_layering("${arg_SOURCES}" "${folder};${arg_USES}")
+
+  list(TRANSFORM arg_USES REPLACE "/" "_")
+  list(TRANSFORM arg_USES PREPEND kgen_)
+  add_library(${target} STATIC ${arg_SOURCES})
+  target_link_libraries(${target} PUBLIC kgen_options ${arg_USES} ${arg_LINKS})
+  if(NOT CMAKE_BUILD_TYPE)
+    target_compile_options(${target} PRIVATE $<IF:$<BOOL:${arg_HOT}>,-O2,-Og>)
+  endif()
+endfunction()
+
+# kgen_test(<name> SOURCES <files> [LINKS <targets>] [DEPENDS <targets>] [LABELS <labels>])
+#
+# A GoogleTest program, build/tests/bin/<name>, and one CTest entry for each test in it.
+function(kgen_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINKS;DEPENDS;LABELS" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE kgen_testing GTest::gtest_main ${arg_LINKS})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  if(arg_DEPENDS)
+    add_dependencies(${name} ${arg_DEPENDS})
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 900 LABELS "${arg_LABELS}")
+endfunction()

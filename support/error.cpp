@@ -1,0 +1,16 @@
+#include "support/error.h"
+
+namespace kgen {
+
+std::string Location::str() const {
+  return line == 0 ? file : format("{}:{}:{}", file, line, column);
+}
+
+InputError::InputError(const Location& where, const std::string& message)
+    : Error(where.str() + ": " + message) {}
+
+void fail_invariant(const char* file, int line, const std::string& message) {
+  throw InternalError(format("{}:{}: {}", file, line, message));
+}
+
+}  // namespace kgen

@@ -1,0 +1,12 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(testing)
+
+# The test folders mirror the product's.
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(TRANSFORM suites REPLACE "/CMakeLists.txt" "")
+list(REMOVE_ITEM suites testing)
+foreach(suite IN LISTS suites)
+  add_subdirectory(${suite})
+endforeach()
