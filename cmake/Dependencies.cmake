@@ -10,21 +10,25 @@ find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 # {fmt}'s implementation is compiled once, in support/format.cpp.
 find_path(KGEN_FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 
-find_library(KGEN_YAML_CPP_LIBRARY libyaml-cpp.a REQUIRED)
+find_library(KGEN_YAML_CPP_LIBRARY NAMES libyaml-cpp.a yaml-cpp REQUIRED)
 add_library(deps::yaml_cpp INTERFACE IMPORTED)
 target_link_libraries(deps::yaml_cpp INTERFACE ${KGEN_YAML_CPP_LIBRARY})
 
 # LLVM's own CMake package would add shared libraries (terminfo, zlib, Z3) that ADT never calls.
+# The oldest LLVM is the distribution's own; newer ones come and go with the linter.
 file(GLOB llvm_roots /usr/lib/llvm-*)
-list(SORT llvm_roots COMPARE NATURAL ORDER DESCENDING)
-find_library(KGEN_LLVM_SUPPORT_LIBRARY libLLVMSupport.a HINTS ${llvm_roots} PATH_SUFFIXES lib REQUIRED)
-cmake_path(GET KGEN_LLVM_SUPPORT_LIBRARY PARENT_PATH llvm_lib_dir)
+list(SORT llvm_roots COMPARE NATURAL)
+find_library(KGEN_LLVM_SUPPORT libLLVMSupport.a HINTS ${llvm_roots} PATH_SUFFIXES lib REQUIRED)
+cmake_path(GET KGEN_LLVM_SUPPORT PARENT_PATH llvm_lib_dir)
 add_library(deps::llvm_adt INTERFACE IMPORTED)
 target_include_directories(deps::llvm_adt INTERFACE ${llvm_lib_dir}/../include)
 target_link_libraries(deps::llvm_adt INTERFACE
-  ${KGEN_LLVM_SUPPORT_LIBRARY} ${llvm_lib_dir}/libLLVMDemangle.a tinfo.a ${CMAKE_DL_LIBS})
+  ${KGEN_LLVM_SUPPORT} ${llvm_lib_dir}/libLLVMDemangle.a tinfo.a ${CMAKE_DL_LIBS})
 
 # KGEN_CUDA_ROOT holds include/cuda.h, include/nvrtc.h and NVRTC: a toolkit, or NVIDIA's wheels.
 find_path(KGEN_CUDA_ROOT include/nvrtc.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda REQUIRED)
 add_library(deps::cuda_headers INTERFACE IMPORTED)
 target_include_directories(deps::cuda_headers INTERFACE ${KGEN_CUDA_ROOT}/include)
+
+# The disassembler, for the tests of machine code alone.
+find_program(KGEN_NVDISASM nvdisasm HINTS ${KGEN_CUDA_ROOT}/bin)
