@@ -1,0 +1,171 @@
+// The fusion IR: a list of nodes in dependency order, each one a dense row-major tensor.
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "support/error.h"
+
+namespace kgen::ir {
+
+using NodeId = int;
+using Shape = llvm::SmallVector<int64_t, 5>;
+
+int64_t element_count(const Shape& shape);
+
+// How a contraction's products are formed.
+enum class Precision { kTf32, kFp32 };
+
+// A tensor that the caller gives with each launch.
+struct Input {
+  std::string name;
+  bool operator==(const Input&) const = default;
+};
+
+// A tensor that the caller binds once.
+struct Weight {
+  // What the tensor is to its layer; a check draws values that suit it.
+  enum class Role { kFilter, kBias, kScale, kOffset, kVariance };
+
+  std::string name;
+  Role role = Role::kScale;
+  double fan_in = 1;  // of a filter: the products summed into one output, on average
+  bool operator==(const Weight&) const = default;
+};
+
+// One number, with the shape of its node, in which every size is 1.
+struct Constant {
+  double value = 0;
+  bool operator==(const Constant&) const = default;
+};
+
+struct MapOp;  // a row of the table in ir/map_ops.h
+
+// An elementwise function. Its operands have its rank, and broadcast along axes of size 1.
+struct Map {
+  const MapOp* op = nullptr;
+  llvm::SmallVector<double, 2> parameters;
+  bool operator==(const Map&) const = default;
+};
+
+// How a window moves along one spatial axis. The result's shape says where it stops.
+struct WindowAxis {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+  bool operator==(const WindowAxis&) const = default;
+};
+
+// [N, C, spatial...] by a filter, without bias. The filter is [K, C / groups, window...], or
+// [C, K / groups, window...] when transposed. A linear layer has no spatial axes.
+//
+//   forward:     input position  = output position * stride + tap * dilation - pad_before
+//   transposed:  output position = input position  * stride + tap * dilation - pad_before
+struct Contraction {
+  llvm::SmallVector<WindowAxis, 3> axes;
+  int64_t groups = 1;
+  bool transposed = false;
+  bool operator==(const Contraction&) const = default;
+};
+
+enum class Reducer {
+  kSum,
+  kMean,
+  kVariance,  // the mean squared deviation, with no correction
+  kMax,       // NaN wins here and in kMin
+  kMin,
+  kSumExp,  // the sum of exp(x - max(x)), so NaN where that maximum is infinite
+  kLogSumExp,
+};
+
+// A reduction over windows on the last axes. Positions outside the operand take no part.
+struct Window {
+  Reducer reducer = Reducer::kMax;  // kMax or kMean
+  llvm::SmallVector<WindowAxis, 3> axes;
+  bool counts_padding = false;  // a mean's divisor includes positions in the declared padding
+  bool adaptive = false;  // window i of n covers [floor(i * size / n), ceil((i + 1) * size / n))
+  bool operator==(const Window&) const = default;
+};
+
+// A reduction over whole axes, which stay in the shape with size 1.
+struct Reduce {
+  Reducer reducer = Reducer::kSum;
+  llvm::SmallVector<int, 4> axes;  // ascending
+  bool operator==(const Reduce&) const = default;
+};
+
+// The operand's elements under the node's shape.
+struct View {
+  enum class Kind {
+    kReshape,  // all of them, in the same order
+    kCrop,     // the first ones along each axis
+  };
+
+  Kind kind = Kind::kReshape;
+  bool operator==(const View&) const = default;
+};
+
+using Op = std::variant<Input, Weight, Constant, Map, Contraction, Window, Reduce, View>;
+
+// The item of the spec that a node was made for.
+struct Origin {
+  std::string op;  // as the spec spells it
+  Location where;
+};
+
+struct Node {
+  Op op;
+  llvm::SmallVector<NodeId, 2> operands;
+  Shape shape;
+  // The axis whose size is a multiple of the batch; those before it have size 1. No node has one in
+  // a graph whose batch is fixed.
+  std::optional<int> batch_axis;
+  int origin = -1;  // into Graph::origins; -1 for inputs and params
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&op);
+  }
+  template <typename T>
+  bool is() const {
+    return std::holds_alternative<T>(op);
+  }
+};
+
+struct Output {
+  std::string name;
+  NodeId node = 0;
+};
+
+// Why a graph runs at one batch only.
+struct FixedBatch {
+  int origin = -1;
+  std::string reason;
+};
+
+struct Graph {
+  std::vector<Node> nodes;  // operands come before their users
+  std::vector<Output> outputs;
+  std::vector<Origin> origins;
+  Precision precision = Precision::kTf32;
+  int64_t batch = 1;  // the first size of the first input
+  std::optional<FixedBatch> fixed_batch;
+
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+
+  // The node's shape at a batch of 1, or its whole shape if it does not scale with the batch.
+  Shape sample_shape(NodeId id) const;
+};
+
+// The same graph at another batch. The batch must not be fixed.
+Graph with_batch(const Graph& graph, int64_t batch);
+
+}  // namespace kgen::ir
