@@ -1,0 +1,65 @@
+// The ways to run a graph: each plan with each choice of tiles that can serve it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/plan.h"
+
+namespace kgen::codegen {
+
+struct Target {
+  int compute_capability = 90;  // 90 for sm_90, which is compiled as sm_90a
+};
+
+// The instruction that forms a kernel's products.
+enum class Product { kNone, kFfma, kWgmma };
+const char* name_of(Product product);
+
+// The load that one launch puts on each hardware pipe, at the graph's batch. The SM pipes are
+// totals over the chip, in cycles of one SM.
+struct Work {
+  double tensor_cycles = 0;
+  double shared_cycles = 0;
+  double special_cycles = 0;
+  double issue_cycles = 0;
+  double l2_bytes = 0;
+  double dram_bytes = 0;
+  int64_t pieces = 1;  // the equal, indivisible pieces in which the SMs share the load
+};
+
+struct KernelSummary {
+  std::string name;
+  Product product = Product::kNone;
+  Work work;
+};
+
+struct Schedule;  // the tiles and layouts, which only codegen reads
+
+struct Variant {
+  std::string name;  // unique among a graph's variants, and the same in every run
+  std::vector<std::pair<std::string, int64_t>> parameters;
+  std::shared_ptr<const ir::Plan> plan;
+  std::vector<KernelSummary> kernels;  // one for each of plan->kernels
+  std::shared_ptr<const Schedule> schedule;
+};
+
+// A plan, or a family of its tiles, that cannot be built.
+struct Rejection {
+  std::string name;
+  std::string reason;
+};
+
+struct VariantSpace {
+  std::vector<Variant> variants;  // the first is the plain one, which takes any graph
+  std::vector<Rejection> rejections;
+};
+
+// `plans` come from compiler::make_plans, the plain one first.
+VariantSpace enumerate_variants(std::span<const ir::Plan> plans, const Target& target);
+
+}  // namespace kgen::codegen
