@@ -1,0 +1,80 @@
+// Tuned programs on disk, named by the content that shaped them. Any number of processes may share
+// a cache, and it can be moved or made read-only. docs/formats.md has the layout.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/program/program.h"
+#include "support/files.h"
+
+namespace kgen::runtime {
+
+// Everything that shapes a tuning's result: content only, never a path or a spec's name.
+struct CacheKey {
+  // What is computed: the graph's fingerprint, say. Entries with one workload lie together, and a
+  // miss is explained by comparing with them.
+  std::string workload;
+  // How and where, by name: "precision", "GPU", "NVRTC version"... Both show in messages.
+  std::map<std::string, std::string> fields;
+
+  bool operator==(const CacheKey&) const = default;
+};
+
+enum class Evidence { kEstimated, kMeasured };
+const char* name_of(Evidence evidence);
+
+struct CacheEntry {
+  CacheKey key;
+  Program program;
+  Evidence evidence = Evidence::kEstimated;
+  double time_ms = 0;
+  std::string details;  // the tuner's own JSON text, kept byte for byte
+
+  bool operator==(const CacheEntry&) const = default;
+};
+
+class Cache {
+ public:
+  // $KGEN_CACHE, else $XDG_CACHE_HOME/kgen, else ~/.cache/kgen.
+  static std::filesystem::path default_directory();
+
+  // Touches nothing on disk. `warn` hears of each entry that is passed over as unreadable.
+  using Warn = std::function<void(const std::string& message)>;
+  Cache(std::filesystem::path directory, Warn warn);
+
+  const std::filesystem::path& directory() const { return directory_; }
+  std::filesystem::path path_of(const CacheKey& key) const;
+
+  // Reads one file, takes no lock and writes nothing.
+  std::optional<CacheEntry> find(const CacheKey& key) const;
+  // Every entry of the workload, whatever its fields.
+  std::vector<CacheEntry> find_workload(const std::string& workload) const;
+  // How the nearest entry of the key's workload differs from it; nothing if there is none.
+  std::optional<std::string> explain_miss(const CacheKey& key) const;
+
+  // Publishes the entry with one rename. Returns false, and changes nothing, if an estimate would
+  // replace a measurement. Throws MachineError if the cache cannot be written.
+  bool store(const CacheEntry& entry) const;
+
+  // Hold this while tuning, then `find` again, so that racing tuners do the work once. `store` does
+  // not need it. Nothing is returned where no lock can be made, as in a read-only cache.
+  std::optional<FileLock> lock(const CacheKey& key, const std::function<void()>& on_wait) const;
+
+  // Records that a spec of this name uses the key's entry; call it on hits too, as specs share
+  // entries. Does nothing where the cache cannot be written.
+  void add_name(const std::string& name, const CacheKey& key) const;
+  std::vector<CacheEntry> find_name(const std::string& name) const;
+
+ private:
+  std::optional<CacheEntry> load(const std::filesystem::path& path) const;
+
+  std::filesystem::path directory_;
+  Warn warn_;
+};
+
+}  // namespace kgen::runtime

@@ -1,0 +1,110 @@
+// A device's context and what lives in it. The context must outlive its buffers, streams, events
+// and programs, and be current on the thread that uses them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "runtime/driver.h"
+
+namespace kgen::runtime {
+
+// A device's primary context, which is the one that the CUDA runtime and PyTorch use.
+class Context {
+ public:
+  // Also makes the context current on this thread.
+  explicit Context(Driver driver, int ordinal = 0);
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  const Driver& driver() const { return driver_; }
+  const DeviceProperties& device() const { return properties_; }
+
+  void make_current() const;
+  // Waits for all queued work. On a GPU this is where a kernel's fault is thrown.
+  void synchronize() const;
+
+ private:
+  Driver driver_;
+  DeviceProperties properties_;
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+};
+
+// Owns a driver object, and gives it back through `release`.
+template <typename Handle>
+class Owned {
+ public:
+  Owned() = default;
+  Owned(Handle handle, CUresult (*release)(Handle)) : handle_(handle), release_(release) {}
+  Owned(Owned&& other) noexcept { *this = std::move(other); }
+  Owned& operator=(Owned&& other) noexcept {
+    std::swap(handle_, other.handle_);
+    std::swap(release_, other.release_);
+    return *this;
+  }
+  // After a kernel's fault every call fails, and there is nothing left to release.
+  ~Owned() {
+    if (handle_) release_(handle_);
+  }
+
+  Handle get() const { return handle_; }
+
+ private:
+  Handle handle_{};
+  CUresult (*release_)(Handle) = nullptr;
+};
+
+// Device memory, aligned to 256 bytes and not initialised. An empty buffer's address is 0.
+class Buffer {
+ public:
+  Buffer(const Context& context, int64_t bytes);
+  Buffer(const Context& context, std::span<const float> values);
+
+  CUdeviceptr address() const { return memory_.get(); }
+  int64_t bytes() const { return bytes_; }
+
+  // These two are ordered with the work of every Stream, and return when the host's memory is free.
+  void upload(std::span<const float> values, int64_t offset_bytes = 0);
+  void download(std::span<float> values, int64_t offset_bytes = 0) const;
+
+  // Queues the writing of `word` to every 4 bytes.
+  void fill(uint32_t word, CUstream stream = nullptr);
+
+ private:
+  void check_range(int64_t offset_bytes, size_t bytes) const;
+
+  const Context* context_;
+  int64_t bytes_;
+  Owned<CUdeviceptr> memory_;
+};
+
+// A stream that is ordered with the default one.
+class Stream {
+ public:
+  explicit Stream(const Context& context);
+
+  CUstream handle() const { return stream_.get(); }
+  void synchronize() const;
+
+ private:
+  const Context* context_;
+  Owned<CUstream> stream_;
+};
+
+class Event {
+ public:
+  explicit Event(const Context& context);
+
+  void record(CUstream stream = nullptr);
+  // Waits for this event.
+  double milliseconds_since(const Event& start) const;
+
+ private:
+  const Context* context_;
+  Owned<CUevent> event_;
+};
+
+}  // namespace kgen::runtime

@@ -1,0 +1,77 @@
+// A program on a device, and the weights that it runs with.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/context.h"
+#include "runtime/program/program.h"
+
+namespace kgen::runtime {
+
+class WeightSet;
+
+// What one call of a program works on. The caller owns it all, and keeps it until the stream has
+// passed the call. Outputs and workspace overlap nothing; their old content does not matter.
+struct Call {
+  int64_t batch = 0;
+  std::span<const CUdeviceptr> inputs;  // in the program's order
+  std::span<const CUdeviceptr> outputs;
+  CUdeviceptr workspace = 0;
+  int64_t workspace_bytes = 0;  // at least Program::workspace_bytes at this batch
+  CUstream stream = nullptr;
+};
+
+// Never changes once made, so any number of threads may launch it at once.
+class LoadedProgram {
+ public:
+  // Throws MachineError if the device or its driver cannot run the program.
+  LoadedProgram(const Context& context, Program program);
+  LoadedProgram(const LoadedProgram&) = delete;
+  LoadedProgram& operator=(const LoadedProgram&) = delete;
+
+  const Program& program() const { return program_; }
+
+  // Queues the program's launches on the call's stream. It never compiles, allocates or
+  // synchronises. A wrong call throws InputError before anything is queued.
+  void launch(const WeightSet& weights, const Call& call) const;
+  // Queues program().launches[index] alone, for those who look at each kernel in turn.
+  void launch_one(size_t index, const WeightSet& weights, const Call& call) const;
+
+ private:
+  friend class WeightSet;
+  struct Addresses;
+
+  CUfunction load_kernel(const Launch& launch) const;
+  Addresses checked_addresses(const WeightSet& weights, const Call& call) const;
+  void pack(std::span<const CUdeviceptr> weights, CUdeviceptr arena, CUstream stream) const;
+  void enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses,
+               CUstream stream) const;
+
+  const Context& context_;
+  Program program_;
+  std::vector<Owned<CUmodule>> modules_;
+  std::vector<CUfunction> bind_kernels_;
+  std::vector<CUfunction> kernels_;
+};
+
+// One set of a program's weights, packed as its kernels want them. The program must outlive it.
+class WeightSet {
+ public:
+  // `weights` are on the device, in the program's order. Waits for `stream`: once made, the set is
+  // ready on every stream and no longer needs the caller's tensors.
+  WeightSet(const LoadedProgram& program, std::span<const CUdeviceptr> weights,
+            CUstream stream = nullptr);
+
+ private:
+  friend class LoadedProgram;
+
+  const LoadedProgram* program_;
+  Buffer packed_;
+  std::vector<Buffer> copies_;          // of the weights that launches read as they are
+  std::vector<CUdeviceptr> addresses_;  // of each weight's copy, or 0
+};
+
+}  // namespace kgen::runtime

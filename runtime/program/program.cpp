@@ -1,0 +1,66 @@
+#include "runtime/program/program.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "support/error.h"
+
+namespace kgen::runtime {
+
+int64_t element_count(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+Shape contiguous_strides(std::span<const int64_t> shape) {
+  Shape strides(shape.size());
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},
+                      std::multiplies<>());
+  return strides;
+}
+
+std::string shape_text(std::span<const int64_t> shape) { return "[" + join(shape, ", ") + "]"; }
+
+int64_t Grid::blocks(int64_t batch, int sm_count) const {
+  int64_t groups = (work_items.at(batch) - 1) / items_per_group + 1;
+  if (persistent) groups = std::min<int64_t>(groups, std::max(1, sm_count / blocks_per_group));
+  return groups * blocks_per_group;
+}
+
+const char* name_of(Product product) {
+  switch (product) {
+    case Product::kNone: return "none";
+    case Product::kFfma: return "ffma";
+    case Product::kMma: return "mma";
+    case Product::kWgmma: return "wgmma";
+  }
+  KGEN_BUG("product {} has no name", static_cast<int>(product));
+}
+
+Shape Program::shape_at(const TensorInfo& tensor, int64_t launch_batch) const {
+  Shape shape = tensor.shape;
+  if (tensor.batch_axis) {
+    int64_t& size = shape[*tensor.batch_axis];
+    size = size / batch * launch_batch;
+  }
+  return shape;
+}
+
+int64_t Program::bytes_at(const TensorInfo& tensor, int64_t launch_batch) const {
+  const int64_t bytes = element_count(tensor.shape) * int64_t{sizeof(float)};
+  return tensor.batch_axis ? bytes / batch * launch_batch : bytes;
+}
+
+void Program::check_batch(int64_t launch_batch) const {
+  if (fixed_batch && launch_batch != batch) {
+    throw InputError(kgen::format(
+        "{} takes only a batch of {}, not {}: op {} of its chain (counting from 0) fixes it: {}",
+        name, batch, launch_batch, fixed_batch->op_index, fixed_batch->reason));
+  }
+  if (launch_batch < 1 || launch_batch > max_batch) {
+    throw InputError(
+        kgen::format("{} takes a batch from 1 to {}, not {}", name, max_batch, launch_batch));
+  }
+}
+
+}  // namespace kgen::runtime

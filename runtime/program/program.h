@@ -1,0 +1,174 @@
+// A program is data: compiled kernels, the tensors that they take, and how to launch them. Codegen
+// fills it in, and the runtime runs it with neither NVRTC nor the compiler.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace kgen::runtime {
+
+// A number that grows in step with the batch of a launch.
+struct Affine {
+  int64_t fixed = 0;
+  int64_t per_sample = 0;
+
+  int64_t at(int64_t batch) const { return fixed + per_sample * batch; }
+  bool operator==(const Affine&) const = default;
+};
+
+using Shape = std::vector<int64_t>;
+
+int64_t element_count(std::span<const int64_t> shape);
+Shape contiguous_strides(std::span<const int64_t> shape);
+std::string shape_text(std::span<const int64_t> shape);  // "[2, 3]"
+
+enum class ElementType { kFloat32 };
+
+// An input, a weight or an output. Shape and strides are those at the program's own batch.
+struct TensorInfo {
+  std::string name;
+  ElementType type = ElementType::kFloat32;
+  Shape shape;
+  Shape strides;  // in elements; so far always contiguous_strides(shape)
+  int64_t alignment_bytes = 16;
+  std::optional<int> batch_axis;  // its size is a multiple of the batch, and scales with it
+
+  bool operator==(const TensorInfo&) const = default;
+};
+
+// One compilation: a GPU runs the cubin and the emulator the PTX.
+struct Module {
+  std::string name;
+  std::string cubin;
+  std::string ptx;
+
+  bool operator==(const Module&) const = default;
+};
+
+// The alignment of the workspace and of the arena of packed weights.
+inline constexpr int64_t kArenaAlignmentBytes = 256;
+
+enum class Space { kInput, kWeight, kOutput, kWorkspace, kPacked };
+
+// A device address, known once the program is launched.
+struct Pointer {
+  Space space = Space::kInput;
+  int index = 0;  // into the program's inputs, weights or outputs; 0 for the two arenas
+  Affine offset_bytes;
+
+  static Pointer input(int index) { return {Space::kInput, index, {}}; }
+  static Pointer weight(int index) { return {Space::kWeight, index, {}}; }
+  static Pointer output(int index) { return {Space::kOutput, index, {}}; }
+  static Pointer workspace(Affine offset_bytes) { return {Space::kWorkspace, 0, offset_bytes}; }
+  static Pointer packed(int64_t offset_bytes) { return {Space::kPacked, 0, {offset_bytes, 0}}; }
+
+  bool operator==(const Pointer&) const = default;
+};
+
+// The batch of the launch, as an int32.
+struct BatchSize {
+  bool operator==(const BatchSize&) const = default;
+};
+
+// The recipe for a tiled CUtensorMap, which the kernel takes by value. Axes are listed innermost
+// first, as cuTensorMapEncodeTiled takes them. Elements outside the tensor read as zero.
+struct TensorMap {
+  enum class Type { kFloat32, kTfloat32 };  // kTfloat32 rounds to nearest even as it loads
+  static constexpr int kMaxRank = 5;
+
+  Pointer base;
+  Type type = Type::kFloat32;
+  std::vector<Affine> sizes;
+  std::vector<int64_t> strides_bytes;  // of every axis but the innermost: one fewer than `sizes`
+  std::vector<int> box;
+  int swizzle_bytes = 0;       // 0, 32, 64 or 128
+  int l2_promotion_bytes = 0;  // 0, 64, 128 or 256
+
+  bool operator==(const TensorMap&) const = default;
+};
+
+// One parameter of a kernel.
+using Argument = std::variant<Pointer, BatchSize, TensorMap>;
+
+// A one-dimensional grid, made of groups of blocks that share out the work items.
+struct Grid {
+  Affine work_items = {1, 0};
+  int64_t items_per_group = 1;
+  int blocks_per_group = 1;
+  bool persistent = false;  // no more groups than the SMs hold at one block each
+
+  int64_t blocks(int64_t batch, int sm_count) const;
+  bool operator==(const Grid&) const = default;
+};
+
+// The instruction that forms a kernel's products.
+enum class Product { kNone, kFfma, kMma, kWgmma };
+const char* name_of(Product product);
+
+struct Launch {
+  static constexpr int kMaxArguments = 256;
+  static constexpr int kMaxTensorMaps = 16;
+
+  int module = 0;  // into the program's modules
+  std::string kernel;
+  Product product = Product::kNone;
+  int registers = 0;  // of each thread, as ptxas reported them
+  int threads = 0;
+  int dynamic_shared_bytes = 0;
+  Grid grid;
+  std::vector<Argument> arguments;
+
+  bool operator==(const Launch&) const = default;
+};
+
+// Why a program takes only the batch that it was built for. Specs with the same graph share a
+// program, so the op's place is its position in the chain, not a file and a line.
+struct FixedBatch {
+  std::string reason;
+  int op_index = 0;  // from 0
+
+  bool operator==(const FixedBatch&) const = default;
+};
+
+struct Program {
+  std::string name;
+  std::string architecture;    // as compiled: "sm_90a", "sm_80"
+  std::string precision;       // "tf32" or "fp32"
+  int min_driver_version = 0;  // as cuDriverGetVersion gives it: 13000 for CUDA 13.0
+
+  int64_t batch = 1;  // that it was built for
+  std::optional<FixedBatch> fixed_batch;
+  int64_t max_batch = std::numeric_limits<int32_t>::max();  // that the kernels' indices can hold
+
+  std::vector<Module> modules;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> weights;
+  std::vector<TensorInfo> outputs;
+  Affine workspace_bytes;
+  int64_t packed_bytes = 0;
+
+  // Run once for each weight set, at the program's own batch. They read the caller's weights and
+  // write the packed arena, which they may also use as scratch; they touch nothing else.
+  std::vector<Launch> bind_launches;
+  // Run on every call, in order. They may read weights and the packed arena, but write neither.
+  std::vector<Launch> launches;
+
+  // One of this program's tensors, in a launch with another batch.
+  Shape shape_at(const TensorInfo& tensor, int64_t launch_batch) const;
+  int64_t bytes_at(const TensorInfo& tensor, int64_t launch_batch) const;
+
+  // Throws InputError, with the reason, unless the program takes this batch.
+  void check_batch(int64_t launch_batch) const;
+
+  bool operator==(const Program&) const = default;
+};
+
+// The first thing that is wrong with a program: an index, an offset or a size out of range.
+std::optional<std::string> find_defect(const Program& program);
+
+}  // namespace kgen::runtime

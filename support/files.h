@@ -1,0 +1,49 @@
+// Reading files, replacing them atomically, and locking them. A failure that another path would
+// cure is an InputError; one of the machine, such as a full disk, is a MachineError.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace kgen {
+
+// A file's content. A regular file is mapped, so only the pages that are touched cost anything.
+class FileContent {
+ public:
+  explicit FileContent(const std::filesystem::path& path);
+  ~FileContent();
+  FileContent(const FileContent&) = delete;
+  FileContent& operator=(const FileContent&) = delete;
+
+  std::string_view bytes() const { return mapping_.empty() ? buffer_ : mapping_; }
+
+ private:
+  std::string_view mapping_;
+  std::string buffer_;  // for what cannot be mapped, such as a pipe
+};
+
+std::string read_file(const std::filesystem::path& path);
+
+// Writes aside, flushes to the disk and renames: readers, and whoever comes after a crash, see the
+// old content or the new and nothing between. Makes the folders above `path` if they are missing.
+void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+void write_file_atomically(const std::filesystem::path& path,
+                           std::span<const std::string_view> pieces);
+
+// An exclusive lock among threads and processes. It ends with its holder, however that ends.
+class FileLock {
+ public:
+  // Makes the file if it is missing. `on_wait` is called once if somebody else holds the lock.
+  explicit FileLock(const std::filesystem::path& path, const std::function<void()>& on_wait = {});
+  ~FileLock();
+  FileLock(FileLock&& other) noexcept;
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace kgen

@@ -1,0 +1,58 @@
+// The run manifest: KernelIndex's documents for one run of a program. docs/formats.md describes it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/program/program.h"
+
+namespace kgen::report {
+
+// The `cuda_events` protocol. The timer follows these figures, and the manifest states them.
+struct CudaEventsProtocol {
+  static constexpr int kWarmupRuns = 3;
+  static constexpr int kDiscardedTrials = 1;
+  static constexpr int kTrials = 100;
+  static constexpr int64_t kFlushBytes = int64_t{256} << 20;
+};
+
+// Only a GPU's own clock gives one.
+struct Measurement {
+  std::string gpu_name;
+  int compute_capability = 0;  // 90 for sm_90
+  int64_t memory_bytes = 0;
+  int driver_version = 0;          // 13000 for CUDA 13.0
+  std::vector<double> samples_ms;  // the protocol's kept trials, in order
+};
+
+// The comparison that the program passed.
+struct Correctness {
+  std::string comparator;  // lower case with underscores
+  std::string reference;   // what it was compared with, in words that are the same in every run
+  std::optional<double> max_absolute_error;
+  std::optional<double> max_relative_error;
+};
+
+struct Run {
+  std::string name;  // the spec's
+  std::string description;
+  std::string expression;  // what is computed, as text that is the same for equal graphs
+  uint64_t seed = 0;       // of the random inputs and weights
+  std::string kgen_version;
+  std::string nvrtc_version;
+  Correctness correctness;
+  std::optional<Measurement> measurement;  // without one the manifest is untimed
+  std::chrono::system_clock::time_point observed_at;
+  // A JSON object, or empty. Its members go under the manifest's key `kgen`: the variant, the
+  // sweep, the estimate. `format_version` and `samples_ms` are added there.
+  std::string details;
+};
+
+// The manifest as indented JSON text. The tensors and the batch are the program's.
+std::string make_manifest(const Run& run, const runtime::Program& program);
+
+}  // namespace kgen::report
