@@ -1,0 +1,54 @@
+// A workload spec, as docs/spec.md describes it. Reading checks its form; compiler/lower.h checks
+// its ops and shapes. Both throw an InputError that names the place and the fix.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/document.h"
+#include "ir/graph.h"
+
+namespace kgen::compiler {
+
+// Someone else's published timing.
+struct Baseline {
+  std::string implementation;
+  std::string gpu;
+  ir::Shape input_shape;
+  ir::Precision precision = ir::Precision::kTf32;
+  double mean_ms = 0;
+  std::string source;
+};
+
+struct TensorDeclaration {
+  std::string name;
+  ir::Shape shape;
+  Location where;
+};
+
+// One item of the chain.
+struct SpecOp {
+  std::string name;  // as the spec spells it
+  Location where;
+  Value arguments;  // a map, the first argument alone, or null
+};
+
+struct Spec {
+  std::string name;
+  std::string description;
+  ir::Precision precision = ir::Precision::kTf32;
+  std::vector<TensorDeclaration> inputs;
+  std::vector<TensorDeclaration> params;
+  std::vector<SpecOp> ops;
+  std::vector<Value> outputs;  // labels; none for the last result alone
+  std::vector<Baseline> baselines;
+};
+
+Spec read_spec(const std::filesystem::path& path);
+
+// `file` is the name that messages give, and its stem is the spec's default name.
+Spec parse_spec(std::string_view text, const std::string& file = "spec.yaml");
+
+}  // namespace kgen::compiler

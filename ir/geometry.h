@@ -1,0 +1,35 @@
+// Where a window falls along one axis.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "ir/graph.h"
+
+namespace kgen::ir {
+
+struct Interval {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+// The positions from a window's first tap to its last.
+inline int64_t reach(const WindowAxis& axis) { return (axis.size - 1) * axis.dilation + 1; }
+
+inline int64_t tap_position(const WindowAxis& axis, int64_t step, int64_t tap) {
+  return step * axis.stride + tap * axis.dilation - axis.pad_before;
+}
+
+// Of the first `steps` windows, those whose tap falls in [0, extent).
+inline Interval steps_in_bounds(const WindowAxis& axis, int64_t tap, int64_t steps,
+                                int64_t extent) {
+  const auto first_step_at = [&](int64_t position) {
+    const int64_t distance = std::max<int64_t>(position - tap_position(axis, 0, tap), 0);
+    return std::min((distance + axis.stride - 1) / axis.stride, steps);
+  };
+  return {first_step_at(0), first_step_at(extent)};
+}
+
+}  // namespace kgen::ir

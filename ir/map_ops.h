@@ -1,0 +1,64 @@
+// The table of elementwise functions. A row holds all that kgen knows of one: how a spec names it,
+// its reference value, its range, and its CUDA forms with their cost and error.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace kgen::ir {
+
+// Bounds on the values that are not NaN. Any tensor may hold NaN.
+struct Range {
+  double low = -std::numeric_limits<double>::infinity();
+  double high = std::numeric_limits<double>::infinity();
+};
+
+struct MapParameter {
+  std::string_view name;                // PyTorch's; the CUDA forms read it by this name
+  std::optional<double> default_value;  // none if a spec must give it
+  std::vector<std::string_view> words;  // if it is a choice: the value is the word's index
+};
+
+// |computed - true| <= absolute + relative * |true|, wherever both the operands and the true value
+// are zero or normal fp32 numbers.
+struct ErrorBound {
+  double relative = 0x1p-22;
+  double absolute = 0;
+};
+
+struct MapOp {
+  using Parameters = std::span<const double>;
+
+  std::string_view name;
+  int arity = 1;
+  std::vector<MapParameter> parameters;
+
+  // A unary function ignores `y`.
+  double (*evaluate)(double x, double y, Parameters p) = nullptr;
+  // None if nothing is known of the result.
+  Range (*range)(const MapOp& self, Range x, Range y, Parameters p) = nullptr;
+
+  // Bodies of the CUDA function `float f(float x[, float y], float <each parameter>)`. Parameters
+  // arrive as literals, so branches on them fold away.
+  std::string_view cuda_exact;  // at fp32, and for work on weights alone
+  std::string_view cuda_fast;   // at tf32; empty if it is the exact form
+
+  // Of the fast form, for one element. The issue slots include the special-function unit's.
+  int issue_slots = 1;
+  int special_slots = 0;
+  ErrorBound error;  // both forms keep it
+
+  std::string_view cuda_body(bool fast) const {
+    return fast && !cuda_fast.empty() ? cuda_fast : cuda_exact;
+  }
+};
+
+std::span<const MapOp> map_ops();
+
+const MapOp* find_map_op(std::string_view name);  // null if there is none
+const MapOp& map_op(std::string_view name);       // the row must exist
+
+}  // namespace kgen::ir

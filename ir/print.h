@@ -1,0 +1,23 @@
+// The IR as text.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace kgen::ir {
+
+std::string to_string(const Shape& shape);  // "[2, 3]"
+
+std::string_view name_of(Precision precision);  // "tf32" or "fp32"
+std::string_view name_of(Reducer reducer);
+
+// One node's definition: "%3 = relu %2 : [8*, 16]". A star marks the batch axis.
+std::string print(const Graph& graph, NodeId id);
+
+// All that the graph computes, a node a line, and nothing of where it came from. The text is part
+// of the cache's keys.
+std::string print(const Graph& graph);
+
+}  // namespace kgen::ir
