@@ -1,0 +1,58 @@
+#include "tuner/check/emulation.h"
+
+#include <string_view>
+#include <utility>
+
+#include "support/error.h"
+#include "tuner/check/runner.h"
+
+namespace kgen::tuner {
+namespace {
+
+// The emulator has two devices, and Hopper's runs all that is newer than Ampere and Ada.
+const char* capability_for(const runtime::Program& program) {
+  return program.architecture.starts_with("sm_8") ? "8.0" : "9.0";
+}
+
+int report_progress(void* listener, uint64_t blocks_done, uint64_t blocks) {
+  (*static_cast<BlockProgress*>(listener))(static_cast<int64_t>(blocks_done),
+                                           static_cast<int64_t>(blocks));
+  return 0;
+}
+
+}  // namespace
+
+Emulation::Emulation(const runtime::Program& program, EmulatorSettings settings,
+                     BlockProgress progress)
+    : driver_(runtime::Driver::open_emulator()), progress_(std::move(progress)) {
+  settings.try_emplace("capability", capability_for(program));
+  for (const auto& [name, value] : settings) {
+    if (const char* former = emulator().get(name.c_str())) former_settings_[name] = former;
+    driver_.set_emulator_option(name, value);
+  }
+  context_.emplace(driver_);
+  if (progress_) emulator().set_progress(report_progress, &progress_);
+}
+
+Emulation::~Emulation() {
+  emulator().set_progress(nullptr, nullptr);
+  for (const auto& [name, value] : former_settings_) emulator().set(name.c_str(), value.c_str());
+}
+
+Tensors run_on_emulator(const runtime::Program& program, const Tensors& tensors,
+                        const EmulatorSettings& settings, const BlockProgress& progress) {
+  const Emulation emulation(program, settings, progress);
+  return run_program(emulation.context(), program, tensors);
+}
+
+Verdict check_on_emulator(const runtime::Program& program, const Reference& reference,
+                          const EmulatorSettings& settings, const BlockProgress& progress) {
+  try {
+    return compare(run_on_emulator(program, reference.tensors, settings, progress),
+                   reference.expected, reference.tolerance);
+  } catch (const KernelError& error) {
+    return {.failure = error.what()};
+  }
+}
+
+}  // namespace kgen::tuner

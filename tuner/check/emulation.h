@@ -1,0 +1,54 @@
+// Programs on the emulator.
+//
+//   const Reference reference = make_reference(graph);
+//   EXPECT_EQ(check_on_emulator(program, reference, {{"sms", "3"}}).failure, std::nullopt);
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "runtime/context.h"
+#include "runtime/program/program.h"
+#include "tuner/check/reference.h"
+
+namespace kgen::tuner {
+
+// By the names of emulator/extension.h. The others keep their defaults, with every hazard an error.
+using EmulatorSettings = std::map<std::string, std::string>;
+
+// Hears how far each long launch has come.
+using BlockProgress = std::function<void(int64_t blocks_done, int64_t blocks)>;
+
+// The emulator as a device of the program's architecture. Settings belong to the process, so only
+// one may live at a time; it puts them back when it ends.
+class Emulation {
+ public:
+  Emulation(const runtime::Program& program, EmulatorSettings settings,
+            BlockProgress progress = {});
+  ~Emulation();
+  Emulation(const Emulation&) = delete;
+  Emulation& operator=(const Emulation&) = delete;
+
+  const runtime::Context& context() const { return *context_; }
+  const KgenEmulator& emulator() const { return driver_.emulator(); }
+
+ private:
+  runtime::Driver driver_;
+  EmulatorSettings former_settings_;
+  BlockProgress progress_;
+  std::optional<runtime::Context> context_;
+};
+
+// The program's outputs, at the batch of the tensors. Throws KernelError as Runner::run does.
+Tensors run_on_emulator(const runtime::Program& program, const Tensors& tensors,
+                        const EmulatorSettings& settings = {}, const BlockProgress& progress = {});
+
+// A hazard or a fault is a failure like a wrong result, and is not thrown.
+Verdict check_on_emulator(const runtime::Program& program, const Reference& reference,
+                          const EmulatorSettings& settings = {},
+                          const BlockProgress& progress = {});
+
+}  // namespace kgen::tuner

@@ -1,0 +1,32 @@
+// What a right kernel must give: the fp64 value of the graph as written, before any rewrite.
+#pragma once
+
+#include <cstdint>
+
+#include "ir/graph.h"
+#include "tuner/check/compare.h"
+#include "tuner/check/draw.h"
+
+namespace kgen::tuner {
+
+// The graph's outputs, computed in fp64 and rounded to fp32. `tensors` have the graph's shapes.
+Tensors evaluate_reference(const ir::Graph& graph, const Tensors& tensors);
+
+struct Reference {
+  Tensors tensors;  // inputs and weights
+  Tensors expected;
+  // Four times the error of the reference itself at the graph's precision, with TF32 operands
+  // truncated; and at least 2e-3 at tf32, 2e-5 at fp32. A fixed tolerance would fail right kernels
+  // on chains with few outputs.
+  Tolerance tolerance;
+};
+
+// At the graph's own batch.
+Reference make_reference(const ir::Graph& graph, Tensors tensors);
+Reference make_reference(const ir::Graph& graph, uint64_t seed = kDefaultSeed);
+
+// The graph at a batch that the evaluator and the emulator get through quickly: above 1 wherever
+// that is affordable, so that the samples' strides are checked too. A fixed batch stays.
+ir::Graph at_small_batch(const ir::Graph& graph);
+
+}  // namespace kgen::tuner

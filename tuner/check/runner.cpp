@@ -1,0 +1,135 @@
+#include "tuner/check/runner.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "support/error.h"
+
+namespace kgen::tuner {
+namespace {
+
+constexpr int64_t kGuardBytes = 16 << 10;
+static_assert(kGuardBytes % runtime::kArenaAlignmentBytes == 0);
+
+// A quiet NaN with a payload of our own, so that it is not taken for a NaN that the chain gives.
+constexpr uint32_t kPoison = 0x7fdead42;
+
+bool is_poison(float value) { return std::bit_cast<uint32_t>(value) == kPoison; }
+
+int64_t batch_of(const runtime::Program& program, const Tensors& tensors) {
+  for (const runtime::TensorInfo& input : program.inputs) {
+    if (const auto axis = input.batch_axis) {
+      return find_tensor(tensors, input.name).shape.at(*axis) * program.batch / input.shape[*axis];
+    }
+  }
+  return program.batch;
+}
+
+void check_written(const HostTensor& output) {
+  const auto first = std::find_if(output.values.begin(), output.values.end(), is_poison);
+  if (first == output.values.end()) return;
+  throw KernelError(kgen::format(
+      "{} of the {} elements of {} were never written, or come from memory that was not; the "
+      "first is element {}",
+      std::count_if(first, output.values.end(), is_poison), output.values.size(), output.name,
+      first - output.values.begin()));
+}
+
+}  // namespace
+
+GuardedBuffer::GuardedBuffer(const runtime::Context& context, int64_t bytes)
+    : bytes_(bytes), buffer_(context, bytes + 2 * kGuardBytes) {}
+
+CUdeviceptr GuardedBuffer::address() const { return buffer_.address() + kGuardBytes; }
+
+void GuardedBuffer::poison() { buffer_.fill(kPoison); }
+
+void GuardedBuffer::check_guards(const std::string& name) const {
+  const auto check_band = [&](int64_t offset_bytes, const char* side) {
+    std::vector<float> band(kGuardBytes / sizeof(float));
+    buffer_.download(band, offset_bytes);
+    if (!std::all_of(band.begin(), band.end(), is_poison)) {
+      throw KernelError(kgen::format("a kernel wrote {} of {}", side, name));
+    }
+  };
+  check_band(0, "before the start");
+  check_band(kGuardBytes + bytes_, "past the end");
+}
+
+std::vector<float> GuardedBuffer::download() const {
+  std::vector<float> values(bytes_ / sizeof(float));
+  buffer_.download(values, kGuardBytes);
+  return values;
+}
+
+Operands::Operands(const runtime::Context& context, const runtime::Program& program,
+                   const Tensors& tensors)
+    : context_(context), batch_(batch_of(program, tensors)) {
+  program.check_batch(batch_);
+  for (const auto* infos : {&program.inputs, &program.weights}) {
+    for (const runtime::TensorInfo& info : *infos) {
+      const HostTensor& tensor = find_tensor(tensors, info.name);
+      KGEN_CHECK(tensor.shape == program.shape_at(info, batch_), "{} has the shape {}, not {}",
+                 info.name, runtime::shape_text(tensor.shape),
+                 runtime::shape_text(program.shape_at(info, batch_)));
+      given_.try_emplace(info.name, context, tensor.values);
+    }
+  }
+  for (const runtime::TensorInfo& info : program.outputs) {
+    outputs_.try_emplace(info.name, context, program.bytes_at(info, batch_));
+  }
+}
+
+std::vector<CUdeviceptr> Runner::addresses_of(const std::vector<runtime::TensorInfo>& tensors,
+                                              const Operands& operands) {
+  std::vector<CUdeviceptr> addresses;
+  for (const runtime::TensorInfo& info : tensors) {
+    addresses.push_back(operands.given_.at(info.name).address());
+  }
+  return addresses;
+}
+
+Runner::Runner(const runtime::Program& program, Operands& operands)
+    : operands_(operands),
+      program_(operands.context_, program),
+      weights_(program_, addresses_of(program.weights, operands)),
+      workspace_(operands.context_, program.workspace_bytes.at(operands.batch_)),
+      inputs_(addresses_of(program.inputs, operands)) {
+  for (const runtime::TensorInfo& info : program.outputs) {
+    outputs_.push_back(operands.outputs_.at(info.name).address());
+  }
+}
+
+void Runner::launch() const {
+  program_.launch(weights_, {.batch = operands_.batch_,
+                             .inputs = inputs_,
+                             .outputs = outputs_,
+                             .workspace = workspace_.address(),
+                             .workspace_bytes = workspace_.bytes()});
+}
+
+Tensors Runner::run() {
+  for (auto& [name, buffer] : operands_.outputs_) buffer.poison();
+  workspace_.poison();
+  launch();
+  operands_.context_.synchronize();
+
+  workspace_.check_guards("the workspace");
+  const runtime::Program& program = program_.program();
+  Tensors outputs;
+  for (const runtime::TensorInfo& info : program.outputs) {
+    const GuardedBuffer& buffer = operands_.outputs_.at(info.name);
+    buffer.check_guards(info.name);
+    outputs.push_back({info.name, program.shape_at(info, operands_.batch_), buffer.download()});
+    check_written(outputs.back());
+  }
+  return outputs;
+}
+
+Tensors run_program(const runtime::Context& context, const runtime::Program& program,
+                    const Tensors& tensors) {
+  Operands operands(context, program, tensors);
+  return Runner(program, operands).run();
+}
+
+}  // namespace kgen::tuner
