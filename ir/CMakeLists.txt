@@ -1,11 +1,14 @@
 kgen_library(HOT
   SOURCES
+    builder.cpp builder.h
     cost.cpp cost.h
-    evaluate.h
+    evaluate.cpp evaluate.h
+    evaluate_contraction.cpp evaluate_contraction.h
     geometry.h
     graph.cpp graph.h
     map_ops.cpp map_ops.h
     print.cpp print.h
-    verify.h
+    ranges.cpp ranges.h
+    verify.cpp verify.h
   USES support
   LINKS deps::llvm_adt)

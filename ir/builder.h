@@ -1,0 +1,51 @@
+// Appends nodes to a graph, working out each one's shape and batch axis from its operands.
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+
+#include <optional>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace kgen::ir {
+
+using Axes = llvm::SmallVector<int, 4>;
+
+Axes axis_range(int begin, int end);
+int64_t extent_of(const Shape& shape, llvm::ArrayRef<int> axes);  // the product of their sizes
+
+class Builder {
+ public:
+  virtual ~Builder() = default;
+
+  const Graph& graph() const { return graph_; }
+  // Copies, since adding a node moves the others.
+  Node node(NodeId id) const { return graph_[id]; }
+  Shape shape(NodeId id) const { return graph_[id].shape; }
+  int rank(NodeId id) const { return static_cast<int>(graph_[id].shape.size()); }
+  std::optional<int> batch_axis(NodeId id) const { return graph_[id].batch_axis; }
+
+  void set_origin(int origin) { origin_ = origin; }  // of the nodes added from now on
+
+  NodeId add(Op op, llvm::ArrayRef<NodeId> operands, Shape shape, std::optional<int> batch_axis);
+  NodeId constant(double value, int rank);
+  NodeId map(Map op, llvm::ArrayRef<NodeId> operands);
+  NodeId map(std::string_view name, NodeId x);
+  NodeId map(std::string_view name, NodeId x, NodeId y);
+  NodeId map(std::string_view name, NodeId x, double y);
+  NodeId reduce(Reducer reducer, NodeId x, Axes axes);
+
+  // These return `x` itself where they would change nothing.
+  NodeId reshape(NodeId x, Shape shape, std::optional<int> batch_axis);
+  NodeId crop(NodeId x, Shape shape);
+
+ protected:
+  // Every node passes through here. The result need not be a new node.
+  virtual NodeId append(Node node);
+
+  Graph graph_;
+  int origin_ = -1;
+};
+
+}  // namespace kgen::ir
