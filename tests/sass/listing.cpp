@@ -1,0 +1,120 @@
+// Running nvdisasm and reading what it prints.
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "support/error.h"
+#include "tests/sass/sass.h"
+#include "tests/testing/files.h"
+
+namespace kgen::sass {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+std::string_view trim(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t");
+  return first == kNowhere ? "" : text.substr(first, text.find_last_not_of(" \t") - first + 1);
+}
+
+// Removes and returns what stands before the first of `delimiters`.
+std::string_view take_until(std::string_view& text, std::string_view delimiters) {
+  const size_t end = std::min(text.find_first_of(delimiters), text.size());
+  const std::string_view taken = trim(text.substr(0, end));
+  text = trim(text.substr(std::min(end + 1, text.size())));
+  return taken;
+}
+
+// A direct branch has `(label); an indirect one has (*"BRANCH_TARGETS label,label"*).
+std::vector<std::string> read_targets(std::string_view text) {
+  constexpr std::string_view kTable = "BRANCH_TARGETS ";
+  std::string_view list;
+  if (const size_t table = text.find(kTable); table != kNowhere) {
+    list = text.substr(table + kTable.size());
+  } else if (const size_t direct = text.find("`("); direct != kNowhere) {
+    list = text.substr(direct + 2);
+  }
+  list = take_until(list, "\")");
+  std::vector<std::string> targets;
+  while (!list.empty()) targets.emplace_back(take_until(list, ","));
+  return targets;
+}
+
+Instruction read_instruction(std::string_view line) {
+  const std::string_view address = take_until(line, " ");
+  line = take_until(line, ";");
+  Instruction instruction{.text = kgen::format("{} {}", address, line),
+                          .is_guarded = line.starts_with('@'),
+                          .targets = read_targets(line)};
+  if (instruction.is_guarded) take_until(line, " ");
+  instruction.opcode = take_until(line, " ");
+  while (!line.empty()) instruction.operands.emplace_back(take_until(line, ","));
+  return instruction;
+}
+
+// Returns whether it succeeded; both of its streams go to `output`.
+bool run_nvdisasm(const std::filesystem::path& cubin, const std::filesystem::path& output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  const char* arguments[] = {KGEN_NVDISASM, "--print-code", cubin.c_str(), nullptr};
+  pid_t child = 0;
+  const int error =
+      posix_spawn(&child, KGEN_NVDISASM, &actions, nullptr, const_cast<char**>(arguments), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw MachineError("cannot run " KGEN_NVDISASM "; scripts/test installs the disassembler");
+  }
+  int status = 0;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+}  // namespace
+
+bool Instruction::is(std::string_view mnemonic) const {
+  return opcode.starts_with(mnemonic) &&
+         (opcode.size() == mnemonic.size() || opcode[mnemonic.size()] == '.');
+}
+
+int Kernel::count(std::string_view mnemonic) const {
+  return std::count_if(instructions.begin(), instructions.end(),
+                       [&](const Instruction& instruction) { return instruction.is(mnemonic); });
+}
+
+std::vector<Kernel> parse_listing(std::string_view listing) {
+  constexpr std::string_view kCodeSection = ".text.";
+  std::vector<Kernel> kernels;
+  while (!listing.empty()) {
+    const std::string_view line = take_until(listing, "\n");
+    if (line.ends_with(':')) {
+      const std::string_view label = line.substr(0, line.size() - 1);
+      if (label.starts_with(kCodeSection)) {
+        kernels.push_back({.name = std::string(label.substr(kCodeSection.size()))});
+      } else if (!kernels.empty()) {
+        kernels.back().labels.emplace(label, kernels.back().instructions.size());
+      }
+    } else if (line.starts_with("/*") && !kernels.empty()) {
+      kernels.back().instructions.push_back(read_instruction(line));
+    }
+  }
+  return kernels;
+}
+
+std::vector<Kernel> disassemble(std::string_view cubin) {
+  const testing::ScratchDir scratch;
+  const std::filesystem::path output = scratch.write("listing", "");
+  const bool succeeded = run_nvdisasm(scratch.write("kernels.cubin", cubin), output);
+  std::ostringstream listing;
+  listing << std::ifstream(output).rdbuf();
+  if (!succeeded) throw MachineError("nvdisasm failed: " + listing.str());
+  return parse_listing(listing.str());
+}
+
+}  // namespace kgen::sass
