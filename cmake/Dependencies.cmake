@@ -10,6 +10,9 @@ find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 # {fmt}'s implementation is compiled once, in support/format.cpp.
 find_path(KGEN_FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 
+# xxHash likewise, in support/hash.cpp.
+find_path(KGEN_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
 find_library(KGEN_YAML_CPP_LIBRARY NAMES libyaml-cpp.a yaml-cpp REQUIRED)
 add_library(deps::yaml_cpp INTERFACE IMPORTED)
 target_link_libraries(deps::yaml_cpp INTERFACE ${KGEN_YAML_CPP_LIBRARY})

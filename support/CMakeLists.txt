@@ -1,3 +1,4 @@
 kgen_library(
-  SOURCES error.cpp error.h format.cpp format.h parallel.cpp parallel.h
+  SOURCES bytes.h container.cpp container.h error.cpp error.h files.cpp files.h format.cpp format.h
+          hash.cpp hash.h parallel.cpp parallel.h spelling.cpp spelling.h
   LINKS Threads::Threads)

@@ -36,4 +36,8 @@ std::string pack_container(const ContainerFormat& kind, std::span<const std::str
 std::vector<std::string_view> unpack_container(const ContainerFormat& kind, std::string_view bytes,
                                                const std::string& origin);
 
+// The error for sections that do not hold what the format says.
+DamagedFileError damage_in(const ContainerFormat& kind, const std::string& origin,
+                           std::string_view problem);
+
 }  // namespace kgen

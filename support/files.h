@@ -2,12 +2,12 @@
 // cure is an InputError; one of the machine, such as a full disk, is a MachineError.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <functional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace kgen {
 
@@ -34,16 +34,27 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
 void write_file_atomically(const std::filesystem::path& path,
                            std::span<const std::string_view> pieces);
 
+// An open file descriptor, or -1.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~Descriptor();
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
 // An exclusive lock among threads and processes. It ends with its holder, however that ends.
 class FileLock {
  public:
   // Makes the file if it is missing. `on_wait` is called once if somebody else holds the lock.
   explicit FileLock(const std::filesystem::path& path, const std::function<void()>& on_wait = {});
-  ~FileLock();
-  FileLock(FileLock&& other) noexcept;
 
  private:
-  int descriptor_;
+  Descriptor file_;
 };
 
 }  // namespace kgen
