@@ -71,7 +71,8 @@ class Cache {
   std::vector<CacheEntry> find_name(const std::string& name) const;
 
  private:
-  std::optional<CacheEntry> load(const std::filesystem::path& path) const;
+  std::optional<CacheEntry> load(const std::filesystem::path& path, const Warn& warn) const;
+  std::vector<CacheEntry> load_workload(const std::string& workload, const Warn& warn) const;
 
   std::filesystem::path directory_;
   Warn warn_;

@@ -3,6 +3,9 @@ include(GoogleTest)
 
 add_subdirectory(testing)
 
+# The runtime looks for the emulator in ../lib, seen from the executable.
+file(CREATE_LINK ../lib ${CMAKE_CURRENT_BINARY_DIR}/lib SYMBOLIC)
+
 # The test folders mirror the product's.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM suites REPLACE "/CMakeLists.txt" "")

@@ -1,6 +1,7 @@
 #include "runtime/program/program.h"
 
 #include <algorithm>
+#include <charconv>
 #include <functional>
 #include <numeric>
 
@@ -24,7 +25,7 @@ std::string shape_text(std::span<const int64_t> shape) { return "[" + join(shape
 int64_t Grid::blocks(int64_t batch, int sm_count) const {
   int64_t groups = (work_items.at(batch) - 1) / items_per_group + 1;
   if (persistent) groups = std::min<int64_t>(groups, std::max(1, sm_count / blocks_per_group));
-  return groups * blocks_per_group;
+  return Affine{0, blocks_per_group}.at(groups);
 }
 
 const char* name_of(Product product) {
@@ -48,7 +49,7 @@ Shape Program::shape_at(const TensorInfo& tensor, int64_t launch_batch) const {
 
 int64_t Program::bytes_at(const TensorInfo& tensor, int64_t launch_batch) const {
   const int64_t bytes = element_count(tensor.shape) * int64_t{sizeof(float)};
-  return tensor.batch_axis ? bytes / batch * launch_batch : bytes;
+  return tensor.batch_axis ? Affine{0, bytes / batch}.at(launch_batch) : bytes;
 }
 
 void Program::check_batch(int64_t launch_batch) const {
@@ -61,6 +62,17 @@ void Program::check_batch(int64_t launch_batch) const {
     throw InputError(
         kgen::format("{} takes a batch from 1 to {}, not {}", name, max_batch, launch_batch));
   }
+}
+
+bool runs_on(std::string_view architecture, int compute_capability) {
+  constexpr std::string_view kPrefix = "sm_";
+  if (!architecture.starts_with(kPrefix)) return false;
+  int built_for = 0;
+  const char* end = architecture.data() + architecture.size();
+  const char* suffix = std::from_chars(architecture.data() + kPrefix.size(), end, built_for).ptr;
+  // The suffix "a" marks instructions of one chip alone; other code runs on its later siblings too.
+  if (std::string_view(suffix, end) == "a") return compute_capability == built_for;
+  return compute_capability / 10 == built_for / 10 && compute_capability >= built_for;
 }
 
 }  // namespace kgen::runtime

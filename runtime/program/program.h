@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -17,7 +18,13 @@ struct Affine {
   int64_t fixed = 0;
   int64_t per_sample = 0;
 
-  int64_t at(int64_t batch) const { return fixed + per_sample * batch; }
+  // Saturates, so that an absurd batch fails a range check instead of wrapping around.
+  int64_t at(int64_t batch) const {
+    int64_t value = 0;
+    const bool overflows = __builtin_mul_overflow(per_sample, batch, &value) ||
+                           __builtin_add_overflow(value, fixed, &value);
+    return overflows ? std::numeric_limits<int64_t>::max() : value;
+  }
   bool operator==(const Affine&) const = default;
 };
 
@@ -167,6 +174,9 @@ struct Program {
 
   bool operator==(const Program&) const = default;
 };
+
+// Whether a GPU of this compute capability (90 for sm_90) runs cubins of the architecture.
+bool runs_on(std::string_view architecture, int compute_capability);
 
 // The first thing that is wrong with a program: an index, an offset or a size out of range.
 std::optional<std::string> find_defect(const Program& program);

@@ -34,7 +34,7 @@ class TensorFiles {
                   std::optional<int> free_axis = std::nullopt) const;
 
  private:
-  struct Index;
+  class Index;
   std::unique_ptr<Index> index_;
 };
 

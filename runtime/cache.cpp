@@ -1,0 +1,235 @@
+#include "runtime/cache.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "runtime/program/program_file.h"
+#include "support/bytes.h"
+#include "support/container.h"
+#include "support/hash.h"
+
+namespace kgen::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+// An entry's sections are pairs of a label and a value. Labels that a reader does not know are
+// ignored, so more can be added to this version.
+constexpr ContainerFormat kFormat{"KGENTUNE", 1, "cache entry"};
+constexpr std::string_view kFieldPrefix = "key.";
+constexpr std::string_view kEntryExtension = ".entry";
+
+std::string encode_entry(const CacheEntry& entry) {
+  std::vector<std::string> sections = {"workload", entry.key.workload,
+                                       "evidence", name_of(entry.evidence),
+                                       "time_ms",  std::string(bytes_of(entry.time_ms)),
+                                       "details",  entry.details,
+                                       "program",  encode_programs(std::span(&entry.program, 1))};
+  for (const auto& [name, value] : entry.key.fields) {
+    sections.push_back(std::string(kFieldPrefix) + name);
+    sections.push_back(value);
+  }
+  return pack_container(kFormat, std::vector<std::string_view>(sections.begin(), sections.end()));
+}
+
+CacheEntry decode_entry(std::string_view bytes, const std::string& origin) {
+  const std::vector<std::string_view> sections = unpack_container(kFormat, bytes, origin);
+  CacheEntry entry;
+  std::map<std::string_view, std::string_view> values;
+  for (size_t index = 0; index + 1 < sections.size(); index += 2) {
+    const std::string_view label = sections[index];
+    if (label.starts_with(kFieldPrefix)) {
+      entry.key.fields.emplace(label.substr(kFieldPrefix.size()), sections[index + 1]);
+    } else {
+      values[label] = sections[index + 1];
+    }
+  }
+  const bool is_measured = values["evidence"] == name_of(Evidence::kMeasured);
+  if ((!is_measured && values["evidence"] != name_of(Evidence::kEstimated)) ||
+      values["time_ms"].size() != sizeof entry.time_ms) {
+    throw damage_in(kFormat, origin, "it lacks its time or its evidence");
+  }
+  std::vector<Program> programs = decode_programs(values["program"], origin);
+  if (programs.size() != 1) throw damage_in(kFormat, origin, "it must hold one program");
+
+  entry.key.workload = values["workload"];
+  entry.program = std::move(programs.front());
+  entry.evidence = is_measured ? Evidence::kMeasured : Evidence::kEstimated;
+  entry.time_ms = load_bytes<double>(values["time_ms"]);
+  entry.details = values["details"];
+  return entry;
+}
+
+// Each text follows its length, so that no two sets of fields read the same.
+std::string fingerprint_of_fields(const CacheKey& key) {
+  std::string text;
+  for (const auto& [name, value] : key.fields) {
+    text += kgen::format("{}:{}{}:{}", name.size(), name, value.size(), value);
+  }
+  return fingerprint(text);
+}
+
+fs::path workload_folder(const fs::path& cache, const std::string& workload) {
+  return cache / "entries" / fingerprint(workload);
+}
+
+fs::path name_folder(const fs::path& cache, const std::string& name) {
+  return cache / "names" / fingerprint(name);
+}
+
+// In a fixed order. A folder that is missing or unreadable has none.
+std::vector<fs::path> entry_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator next(folder, error), end; next != end; next.increment(error)) {
+    if (next->path().extension() == kEntryExtension) files.push_back(next->path());
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+std::vector<std::string> differences(const CacheKey& stored, const CacheKey& wanted) {
+  const auto show = [](const CacheKey& key, const std::string& name) -> std::string {
+    const auto field = key.fields.find(name);
+    return field == key.fields.end() ? "not set" : "'" + field->second + "'";
+  };
+  auto either = wanted.fields;
+  either.insert(stored.fields.begin(), stored.fields.end());
+  std::vector<std::string> found;
+  for (const auto& field : either) {
+    const std::string there = show(stored, field.first);
+    const std::string here = show(wanted, field.first);
+    if (there != here)
+      found.push_back(kgen::format("{} ({} there, {} here)", field.first, there, here));
+  }
+  return found;
+}
+
+// Some shared file systems have no locks, and a cache must work there too.
+std::optional<FileLock> lock_if_possible(const fs::path& path,
+                                         const std::function<void()>& on_wait = {}) {
+  try {
+    return FileLock(path, on_wait);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+const char* name_of(Evidence evidence) {
+  return evidence == Evidence::kMeasured ? "measured" : "estimated";
+}
+
+fs::path Cache::default_directory() {
+  const std::pair<const char*, const char*> places[] = {
+      {"KGEN_CACHE", nullptr}, {"XDG_CACHE_HOME", "kgen"}, {"HOME", ".cache/kgen"}};
+  for (const auto& [variable, below] : places) {
+    const char* value = std::getenv(variable);
+    if (value && *value) return below ? fs::path(value) / below : fs::path(value);
+  }
+  throw MachineError("there is no home folder for the cache; set KGEN_CACHE or give --cache DIR");
+}
+
+Cache::Cache(fs::path directory, Warn warn)
+    : directory_(std::move(directory)), warn_(std::move(warn)) {}
+
+fs::path Cache::path_of(const CacheKey& key) const {
+  return workload_folder(directory_, key.workload) /
+         fingerprint_of_fields(key).append(kEntryExtension);
+}
+
+std::optional<CacheEntry> Cache::load(const fs::path& path, const Warn& warn) const {
+  std::error_code error;
+  if (!fs::exists(path, error) && !error) return std::nullopt;
+  try {
+    CacheEntry entry = decode_entry(read_file(path), path.string());
+    if (path_of(entry.key) != path) throw damage_in(kFormat, path, "it belongs to another key");
+    return entry;
+  } catch (const Error& unreadable) {
+    if (warn) warn(kgen::format("ignoring {}", unreadable.what()));
+    return std::nullopt;
+  }
+}
+
+std::optional<CacheEntry> Cache::find(const CacheKey& key) const {
+  return load(path_of(key), warn_);
+}
+
+std::vector<CacheEntry> Cache::load_workload(const std::string& workload, const Warn& warn) const {
+  std::vector<CacheEntry> entries;
+  for (const fs::path& path : entry_files(workload_folder(directory_, workload))) {
+    if (auto entry = load(path, warn)) entries.push_back(std::move(*entry));
+  }
+  return entries;
+}
+
+std::vector<CacheEntry> Cache::find_workload(const std::string& workload) const {
+  return load_workload(workload, warn_);
+}
+
+std::optional<std::string> Cache::explain_miss(const CacheKey& key) const {
+  std::vector<std::string> fewest;
+  for (const CacheEntry& entry : load_workload(key.workload, nullptr)) {
+    std::vector<std::string> found = differences(entry.key, key);
+    if (!found.empty() && (fewest.empty() || found.size() < fewest.size()))
+      fewest = std::move(found);
+  }
+  if (fewest.empty()) return std::nullopt;
+  return "the nearest cache entry differs in " + join(fewest, " and ");
+}
+
+bool Cache::store(const CacheEntry& entry) const {
+  const fs::path path = path_of(entry.key);
+  const std::string bytes = encode_entry(entry);
+  // Held from the look to the rename, so that no measurement can arrive between them.
+  const auto publishing = lock_if_possible(path.parent_path() / "publish.lock");
+  if (entry.evidence == Evidence::kEstimated) {
+    const auto incumbent = load(path, nullptr);
+    if (incumbent && incumbent->evidence == Evidence::kMeasured) return false;
+  }
+  try {
+    write_file_atomically(path, bytes);
+  } catch (const Error& cause) {
+    throw MachineError(kgen::format(
+        "cannot write to the cache: {}; choose another folder with --cache or KGEN_CACHE",
+        cause.what()));
+  }
+  return true;
+}
+
+std::optional<FileLock> Cache::lock(const CacheKey& key,
+                                    const std::function<void()>& on_wait) const {
+  return lock_if_possible(path_of(key).replace_extension(".lock"), on_wait);
+}
+
+// A name's folder has an empty file WORKLOAD-FIELDS.entry for each entry WORKLOAD/FIELDS.entry.
+void Cache::add_name(const std::string& name, const CacheKey& key) const {
+  const fs::path marker = name_folder(directory_, name) /
+                          (fingerprint(key.workload) + "-" + path_of(key).filename().string());
+  std::error_code error;
+  if (fs::exists(marker, error)) return;
+  try {
+    write_file_atomically(marker, "");
+  } catch (const Error&) {
+    // A read-only cache keeps the names that it has.
+  }
+}
+
+std::vector<CacheEntry> Cache::find_name(const std::string& name) const {
+  std::vector<CacheEntry> entries;
+  for (const fs::path& marker : entry_files(name_folder(directory_, name))) {
+    std::string relative = marker.filename();
+    const size_t dash = relative.find('-');
+    if (dash == std::string::npos || dash == 0) continue;
+    relative[dash] = '/';
+    if (auto entry = load(directory_ / "entries" / relative, warn_)) {
+      entries.push_back(std::move(*entry));
+    }
+  }
+  return entries;
+}
+
+}  // namespace kgen::runtime

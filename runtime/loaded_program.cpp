@@ -1,0 +1,321 @@
+#include "runtime/loaded_program.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/error.h"
+
+namespace kgen::runtime {
+namespace {
+
+constexpr int64_t kMaxGridBlocks = std::numeric_limits<int32_t>::max();
+
+void check_device(const Context& context, const Program& program) {
+  const Driver& driver = context.driver();
+  if (driver.is_emulator()) return;  // it reads the PTX, and says itself what it cannot run
+  const DeviceProperties& device = context.device();
+  if (!runs_on(program.architecture, device.compute_capability)) {
+    throw MachineError(
+        kgen::format("{0} was built for {1}, but {2} is sm_{3}; tune it with --arch sm_{3}",
+                     program.name, program.architecture, device.name, device.compute_capability));
+  }
+  if (driver.version() < program.min_driver_version) {
+    throw MachineError(kgen::format(
+        "{} needs a driver for CUDA {}, and this one supports {}; update the NVIDIA driver",
+        program.name, cuda_version_text(program.min_driver_version),
+        cuda_version_text(driver.version())));
+  }
+}
+
+Owned<CUmodule> load_module(const Driver& driver, const Module& module) {
+  // The driver would compile any text that it was given, into code that nobody has checked.
+  if (!driver.is_emulator() && !module.cubin.starts_with("\177ELF")) {
+    throw InputError(kgen::format("module {} has no cubin, so no GPU can run it", module.name));
+  }
+  const std::string& image = driver.is_emulator() ? module.ptx : module.cubin;
+  CUmodule handle = nullptr;
+  driver.check(driver->cuModuleLoadData(&handle, image.c_str()), "load module " + module.name);
+  return {handle, driver->cuModuleUnload};
+}
+
+// The opt-in belongs to the kernel, which several launches may share.
+int most_shared_bytes(const Program& program, const Launch& launch) {
+  int most = 0;
+  for (const auto* launches : {&program.bind_launches, &program.launches}) {
+    for (const Launch& other : *launches) {
+      if (other.module == launch.module && other.kernel == launch.kernel) {
+        most = std::max(most, other.dynamic_shared_bytes);
+      }
+    }
+  }
+  return most;
+}
+
+void check_addresses(const char* kind, std::span<const TensorInfo> tensors,
+                     std::span<const CUdeviceptr> addresses) {
+  if (addresses.size() != tensors.size()) {
+    throw InputError(kgen::format(
+        "the program takes {} {}s ({}), but was given {}", tensors.size(), kind,
+        join(tensors, ", ", [](auto& tensor) { return tensor.name; }), addresses.size()));
+  }
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const TensorInfo& tensor = tensors[index];
+    if (addresses[index] == 0) throw InputError(kgen::format("{} '{}' is null", kind, tensor.name));
+    if (addresses[index] % tensor.alignment_bytes != 0) {
+      throw InputError(kgen::format(
+          "{} '{}' is at {:#x}, which is no multiple of {} bytes; copy it to a fresh allocation",
+          kind, tensor.name, addresses[index], tensor.alignment_bytes));
+    }
+  }
+}
+
+void check_workspace(const Call& call, int64_t needed_bytes) {
+  if (needed_bytes == 0) return;
+  const int64_t given_bytes = call.workspace ? call.workspace_bytes : 0;
+  if (given_bytes < needed_bytes) {
+    throw InputError(kgen::format("the workspace has {} bytes, but a batch of {} needs {}",
+                                  given_bytes, call.batch, needed_bytes));
+  }
+  if (call.workspace % kArenaAlignmentBytes != 0) {
+    throw InputError(kgen::format("the workspace is at {:#x}, which is no multiple of {} bytes",
+                                  call.workspace, kArenaAlignmentBytes));
+  }
+}
+
+// Kernels read while they write, and in no fixed order, so they cannot work in place.
+void check_overlaps(const Program& program, const Call& call) {
+  struct Extent {
+    const char* kind;
+    std::string_view name;
+    CUdeviceptr start;
+    int64_t bytes;
+  };
+  const size_t input_count = call.inputs.size();
+  const size_t tensor_count = input_count + call.outputs.size();
+  const auto extent = [&](size_t index) -> Extent {
+    if (index == tensor_count) {
+      return {"the workspace of", program.name, call.workspace,
+              program.workspace_bytes.at(call.batch)};
+    }
+    const bool is_input = index < input_count;
+    if (!is_input) index -= input_count;
+    const TensorInfo& tensor = (is_input ? program.inputs : program.outputs)[index];
+    return {is_input ? "input" : "output", tensor.name,
+            (is_input ? call.inputs : call.outputs)[index], program.bytes_at(tensor, call.batch)};
+  };
+  for (size_t index = input_count; index <= tensor_count; ++index) {
+    const Extent written = extent(index);
+    for (size_t earlier = 0; earlier < index; ++earlier) {
+      const Extent other = extent(earlier);
+      if (std::max(written.start, other.start) <
+          std::min(written.start + written.bytes, other.start + other.bytes)) {
+        throw InputError(kgen::format("{} '{}' overlaps {} '{}'; give it memory of its own",
+                                      written.kind, written.name, other.kind, other.name));
+      }
+    }
+  }
+}
+
+CUtensorMapSwizzle swizzle_of(int bytes) {
+  switch (bytes) {
+    case 32: return CU_TENSOR_MAP_SWIZZLE_32B;
+    case 64: return CU_TENSOR_MAP_SWIZZLE_64B;
+    case 128: return CU_TENSOR_MAP_SWIZZLE_128B;
+    default: return CU_TENSOR_MAP_SWIZZLE_NONE;
+  }
+}
+
+CUtensorMapL2promotion l2_promotion_of(int bytes) {
+  switch (bytes) {
+    case 64: return CU_TENSOR_MAP_L2_PROMOTION_L2_64B;
+    case 128: return CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+    case 256: return CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+    default: return CU_TENSOR_MAP_L2_PROMOTION_NONE;
+  }
+}
+
+// Host arithmetic only: the driver touches no device to encode a map.
+CUresult encode_map(const Driver& driver, const TensorMap& recipe, CUdeviceptr base, int64_t batch,
+                    CUtensorMap& map) {
+  cuuint64_t sizes[TensorMap::kMaxRank] = {};
+  cuuint64_t strides_bytes[TensorMap::kMaxRank] = {};
+  cuuint32_t box[TensorMap::kMaxRank] = {};
+  constexpr cuuint32_t kEveryElement[TensorMap::kMaxRank] = {1, 1, 1, 1, 1};
+  std::transform(recipe.sizes.begin(), recipe.sizes.end(), sizes,
+                 [&](const Affine& size) { return size.at(batch); });
+  std::copy(recipe.strides_bytes.begin(), recipe.strides_bytes.end(), strides_bytes);
+  std::copy(recipe.box.begin(), recipe.box.end(), box);
+  const auto type = recipe.type == TensorMap::Type::kTfloat32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                                              : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  // OOB_FILL_NONE fills with zeros; the alternative is NaN.
+  return driver->cuTensorMapEncodeTiled(
+      &map, type, recipe.sizes.size(), reinterpret_cast<void*>(base), sizes, strides_bytes, box,
+      kEveryElement, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(recipe.swizzle_bytes),
+      l2_promotion_of(recipe.l2_promotion_bytes), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+bool is_read_by_launches(const Program& program, int weight_index) {
+  for (const Launch& launch : program.launches) {
+    for (const Argument& argument : launch.arguments) {
+      const auto* map = std::get_if<TensorMap>(&argument);
+      const auto* pointer = map ? &map->base : std::get_if<Pointer>(&argument);
+      if (pointer && pointer->space == Space::kWeight && pointer->index == weight_index)
+        return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+struct LoadedProgram::Addresses {
+  int64_t batch = 0;
+  std::span<const CUdeviceptr> inputs;
+  std::span<const CUdeviceptr> weights;
+  std::span<const CUdeviceptr> outputs;
+  CUdeviceptr workspace = 0;
+  CUdeviceptr packed = 0;
+
+  CUdeviceptr of(const Pointer& pointer) const {
+    const int64_t offset = pointer.offset_bytes.at(batch);
+    switch (pointer.space) {
+      case Space::kInput: return inputs[pointer.index] + offset;
+      case Space::kWeight: return weights[pointer.index] + offset;
+      case Space::kOutput: return outputs[pointer.index] + offset;
+      case Space::kWorkspace: return workspace + offset;
+      case Space::kPacked: break;
+    }
+    return packed + offset;
+  }
+};
+
+LoadedProgram::LoadedProgram(const Context& context, Program program)
+    : context_(context), program_(std::move(program)) {
+  const auto defect = find_defect(program_);
+  KGEN_CHECK(!defect, "program {} has a defect: {}", program_.name, *defect);
+  check_device(context, program_);
+  for (const Module& module : program_.modules) {
+    modules_.push_back(load_module(context.driver(), module));
+  }
+  for (const Launch& launch : program_.bind_launches) bind_kernels_.push_back(load_kernel(launch));
+  for (const Launch& launch : program_.launches) kernels_.push_back(load_kernel(launch));
+}
+
+CUfunction LoadedProgram::load_kernel(const Launch& launch) const {
+  const Driver& driver = context_.driver();
+  CUfunction kernel = nullptr;
+  driver.check(
+      driver->cuModuleGetFunction(&kernel, modules_[launch.module].get(), launch.kernel.c_str()),
+      "find kernel " + launch.kernel);
+  // Static shared memory counts towards the 48 KiB that need no opt-in, so opt in for any amount.
+  if (const int bytes = most_shared_bytes(program_, launch); bytes > 0) {
+    driver.check(
+        driver->cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
+        kgen::format("give kernel {} its {} bytes of shared memory", launch.kernel, bytes));
+  }
+  if (driver.is_emulator() && launch.registers > 0 &&
+      driver.emulator().set_register_count(kernel, launch.registers) != 0) {
+    driver.fail(CUDA_ERROR_INVALID_VALUE, "give kernel " + launch.kernel + " its registers");
+  }
+  return kernel;
+}
+
+LoadedProgram::Addresses LoadedProgram::checked_addresses(const WeightSet& weights,
+                                                          const Call& call) const {
+  if (weights.program_ != this) {
+    throw InputError(
+        kgen::format("the weight set was made for another program than {}", program_.name));
+  }
+  program_.check_batch(call.batch);
+  for (const Launch& launch : program_.launches) {
+    if (launch.grid.blocks(call.batch, context_.device().sm_count) > kMaxGridBlocks) {
+      throw InputError(
+          kgen::format("a batch of {} gives kernel {} more blocks than a grid holds; split it",
+                       call.batch, launch.kernel));
+    }
+  }
+  check_addresses("input", program_.inputs, call.inputs);
+  check_addresses("output", program_.outputs, call.outputs);
+  check_workspace(call, program_.workspace_bytes.at(call.batch));
+  check_overlaps(program_, call);
+  return {.batch = call.batch,
+          .inputs = call.inputs,
+          .weights = weights.addresses_,
+          .outputs = call.outputs,
+          .workspace = call.workspace,
+          .packed = weights.packed_.address()};
+}
+
+void LoadedProgram::launch(const WeightSet& weights, const Call& call) const {
+  const Addresses addresses = checked_addresses(weights, call);
+  for (size_t index = 0; index < kernels_.size(); ++index) {
+    enqueue(program_.launches[index], kernels_[index], addresses, call.stream);
+  }
+}
+
+void LoadedProgram::launch_one(size_t index, const WeightSet& weights, const Call& call) const {
+  KGEN_CHECK(index < kernels_.size(), "{} has no launch {}", program_.name, index);
+  enqueue(program_.launches[index], kernels_[index], checked_addresses(weights, call), call.stream);
+}
+
+void LoadedProgram::pack(std::span<const CUdeviceptr> weights, CUdeviceptr arena,
+                         CUstream stream) const {
+  const Addresses addresses{.batch = program_.batch, .weights = weights, .packed = arena};
+  for (size_t index = 0; index < bind_kernels_.size(); ++index) {
+    enqueue(program_.bind_launches[index], bind_kernels_[index], addresses, stream);
+  }
+}
+
+void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses,
+                            CUstream stream) const {
+  const Driver& driver = context_.driver();
+  // The driver copies the values before it returns, so they can live on the stack.
+  CUtensorMap maps[Launch::kMaxTensorMaps];
+  CUdeviceptr pointers[Launch::kMaxArguments];
+  void* parameters[Launch::kMaxArguments];
+  auto batch = static_cast<int32_t>(addresses.batch);
+
+  CUtensorMap* next_map = maps;
+  for (size_t index = 0; index < launch.arguments.size(); ++index) {
+    if (const auto* pointer = std::get_if<Pointer>(&launch.arguments[index])) {
+      pointers[index] = addresses.of(*pointer);
+      parameters[index] = &pointers[index];
+    } else if (const auto* recipe = std::get_if<TensorMap>(&launch.arguments[index])) {
+      const CUresult result =
+          encode_map(driver, *recipe, addresses.of(recipe->base), batch, *next_map);
+      if (result != CUDA_SUCCESS) driver.fail(result, "encode a tensor map for " + launch.kernel);
+      parameters[index] = next_map++;
+    } else {
+      parameters[index] = &batch;
+    }
+  }
+
+  const int64_t blocks = launch.grid.blocks(batch, context_.device().sm_count);
+  const CUresult result =
+      driver->cuLaunchKernel(kernel, blocks, 1, 1, launch.threads, 1, 1,
+                             launch.dynamic_shared_bytes, stream, parameters, nullptr);
+  if (result != CUDA_SUCCESS) driver.fail(result, "run kernel " + launch.kernel);
+}
+
+WeightSet::WeightSet(const LoadedProgram& program, std::span<const CUdeviceptr> weights,
+                     CUstream stream)
+    : program_(&program),
+      packed_(program.context_, program.program().packed_bytes),
+      addresses_(weights.size()) {
+  const Program& description = program.program();
+  const Driver& driver = program.context_.driver();
+  check_addresses("weight", description.weights, weights);
+  for (int index = 0; index < std::ssize(weights); ++index) {
+    if (!is_read_by_launches(description, index)) continue;
+    const TensorInfo& weight = description.weights[index];
+    const Buffer& copy =
+        copies_.emplace_back(program.context_, description.bytes_at(weight, description.batch));
+    driver.check(driver->cuMemcpyDtoDAsync(copy.address(), weights[index], copy.bytes(), stream),
+                 "copy weight " + weight.name);
+    addresses_[index] = copy.address();
+  }
+  program.pack(weights, packed_.address(), stream);
+  driver.check(driver->cuStreamSynchronize(stream), "pack the weights of " + description.name);
+}
+
+}  // namespace kgen::runtime

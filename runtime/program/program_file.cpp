@@ -1,0 +1,265 @@
+#include "runtime/program/program_file.h"
+
+#include <array>
+#include <concepts>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <utility>
+
+#include "support/files.h"
+
+namespace kgen::runtime {
+namespace {
+
+using nlohmann::json;
+
+// A member that older readers may ignore can be added to this version. Any other change needs a
+// new one, and files of the old versions must still be read.
+constexpr ContainerFormat kFormat{"KGENPROG", 1, "program file"};
+
+// The format itself: the stored name of each member, for writing and for reading alike.
+
+template <typename T, typename Record>
+concept Is = std::same_as<std::remove_const_t<T>, Record>;
+
+void members(Is<Affine> auto& affine, auto&& visit) {
+  visit("fixed", affine.fixed);
+  visit("per_sample", affine.per_sample);
+}
+
+void members(Is<TensorInfo> auto& tensor, auto&& visit) {
+  visit("name", tensor.name);
+  visit("type", tensor.type);
+  visit("shape", tensor.shape);
+  visit("strides", tensor.strides);
+  visit("alignment_bytes", tensor.alignment_bytes);
+  visit("batch_axis", tensor.batch_axis);
+}
+
+// A module's code is not text. It goes into a section, and the description holds that one's index.
+template <typename String>
+struct InSection {
+  String& bytes;
+};
+
+void members(Is<Module> auto& module, auto&& visit) {
+  using Code = InSection<std::remove_reference_t<decltype((module.cubin))>>;
+  Code cubin{module.cubin};
+  Code ptx{module.ptx};
+  visit("name", module.name);
+  visit("cubin", cubin);
+  visit("ptx", ptx);
+}
+
+void members(Is<Pointer> auto& pointer, auto&& visit) {
+  visit("space", pointer.space);
+  visit("index", pointer.index);
+  visit("offset_bytes", pointer.offset_bytes);
+}
+
+void members(Is<BatchSize> auto&, auto&&) {}
+
+void members(Is<TensorMap> auto& map, auto&& visit) {
+  visit("base", map.base);
+  visit("type", map.type);
+  visit("sizes", map.sizes);
+  visit("strides_bytes", map.strides_bytes);
+  visit("box", map.box);
+  visit("swizzle_bytes", map.swizzle_bytes);
+  visit("l2_promotion_bytes", map.l2_promotion_bytes);
+}
+
+void members(Is<Grid> auto& grid, auto&& visit) {
+  visit("work_items", grid.work_items);
+  visit("items_per_group", grid.items_per_group);
+  visit("blocks_per_group", grid.blocks_per_group);
+  visit("persistent", grid.persistent);
+}
+
+void members(Is<Launch> auto& launch, auto&& visit) {
+  visit("module", launch.module);
+  visit("kernel", launch.kernel);
+  visit("product", launch.product);
+  visit("registers", launch.registers);
+  visit("threads", launch.threads);
+  visit("dynamic_shared_bytes", launch.dynamic_shared_bytes);
+  visit("grid", launch.grid);
+  visit("arguments", launch.arguments);
+}
+
+void members(Is<FixedBatch> auto& fixed, auto&& visit) {
+  visit("reason", fixed.reason);
+  visit("op_index", fixed.op_index);
+}
+
+void members(Is<Program> auto& program, auto&& visit) {
+  visit("name", program.name);
+  visit("architecture", program.architecture);
+  visit("precision", program.precision);
+  visit("min_driver_version", program.min_driver_version);
+  visit("batch", program.batch);
+  visit("fixed_batch", program.fixed_batch);
+  visit("max_batch", program.max_batch);
+  visit("modules", program.modules);
+  visit("inputs", program.inputs);
+  visit("weights", program.weights);
+  visit("outputs", program.outputs);
+  visit("workspace_bytes", program.workspace_bytes);
+  visit("packed_bytes", program.packed_bytes);
+  visit("bind_launches", program.bind_launches);
+  visit("launches", program.launches);
+}
+
+// In the order of the enumerators, and of Argument's alternatives.
+constexpr auto words(ElementType) { return std::array{"float32"}; }
+constexpr auto words(TensorMap::Type) { return std::array{"float32", "tfloat32"}; }
+constexpr auto words(Product) { return std::array{"none", "ffma", "mma", "wgmma"}; }
+constexpr auto words(Space) {
+  return std::array{"input", "weight", "output", "workspace", "packed"};
+}
+constexpr std::array kArgumentKinds{"pointer", "batch", "tensor_map"};
+
+class Writer {
+ public:
+  explicit Writer(std::vector<std::string_view>& sections) : sections_(sections) {}
+
+  template <typename T>
+  json write(const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      return words(value).at(static_cast<size_t>(value));
+    } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
+      return value;
+    } else {
+      json object = json::object();
+      members(value, [&](const char* key, const auto& member) { object[key] = write(member); });
+      return object;
+    }
+  }
+
+  template <typename T>
+  json write(const std::optional<T>& value) {
+    return value ? write(*value) : json();
+  }
+
+  template <typename T>
+  json write(const std::vector<T>& values) {
+    json array = json::array();
+    for (const T& value : values) array.push_back(write(value));
+    return array;
+  }
+
+  json write(const Argument& argument) {
+    json object = std::visit([&](const auto& value) { return write(value); }, argument);
+    object["kind"] = kArgumentKinds.at(argument.index());
+    return object;
+  }
+
+  json write(const InSection<const std::string>& code) {
+    sections_.push_back(code.bytes);
+    return sections_.size() - 1;
+  }
+
+ private:
+  std::vector<std::string_view>& sections_;
+};
+
+// Throws json::exception or std::out_of_range where the description breaks the format.
+class Reader {
+ public:
+  explicit Reader(const std::vector<std::string_view>& sections) : sections_(sections) {}
+
+  template <typename T>
+  void read(const json& node, T& value) const {
+    if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(index_of(node, words(value)));
+    } else if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::string>) {
+      node.get_to(value);
+    } else if constexpr (std::is_integral_v<T>) {
+      const bool fits = node.is_number_unsigned()  ? std::in_range<T>(node.get<uint64_t>())
+                        : node.is_number_integer() ? std::in_range<T>(node.get<int64_t>())
+                                                   : false;
+      if (!fits) throw std::out_of_range("a value is no integer of the right size");
+      node.get_to(value);
+    } else {
+      members(value, [&](const char* key, auto& member) { read(node.at(key), member); });
+    }
+  }
+
+  template <typename T>
+  void read(const json& node, std::optional<T>& value) const {
+    if (!node.is_null()) read(node, value.emplace());
+  }
+
+  template <typename T>
+  void read(const json& node, std::vector<T>& values) const {
+    for (const json& item : node.get_ref<const json::array_t&>()) read(item, values.emplace_back());
+  }
+
+  void read(const json& node, Argument& argument) const {
+    const Argument blanks[] = {Pointer{}, BatchSize{}, TensorMap{}};
+    argument = blanks[index_of(node.at("kind"), kArgumentKinds)];
+    std::visit([&](auto& value) { read(node, value); }, argument);
+  }
+
+  void read(const json& node, InSection<std::string>& code) const {
+    size_t index = 0;
+    read(node, index);
+    if (index >= sections_.size()) throw std::out_of_range("a module's section is missing");
+    code.bytes = sections_[index];
+  }
+
+ private:
+  static size_t index_of(const json& node, std::span<const char* const> known) {
+    const auto& word = node.get_ref<const std::string&>();
+    for (size_t index = 0; index < known.size(); ++index) {
+      if (word == known[index]) return index;
+    }
+    throw std::out_of_range(kgen::format("'{}' is none of {}", word, join(known, ", ")));
+  }
+
+  const std::vector<std::string_view>& sections_;
+};
+
+}  // namespace
+
+std::string encode_programs(std::span<const Program> programs) {
+  std::vector<std::string_view> sections(1);  // the first is the description
+  Writer writer(sections);
+  json list = json::array();
+  for (const Program& program : programs) {
+    const auto defect = find_defect(program);
+    KGEN_CHECK(!defect, "program {} has a defect: {}", program.name, *defect);
+    list.push_back(writer.write(program));
+  }
+  const std::string description = json::object({{"programs", std::move(list)}})
+                                      .dump(-1, ' ', false, json::error_handler_t::replace);
+  sections.front() = description;
+  return pack_container(kFormat, sections);
+}
+
+std::vector<Program> decode_programs(std::string_view bytes, const std::string& origin) {
+  const std::vector<std::string_view> sections = unpack_container(kFormat, bytes, origin);
+  if (sections.empty()) throw damage_in(kFormat, origin, "it has no description");
+  std::vector<Program> programs;
+  try {
+    Reader(sections).read(json::parse(sections.front()).at("programs"), programs);
+  } catch (const json::exception& error) {
+    throw damage_in(kFormat, origin, error.what());
+  } catch (const std::out_of_range& error) {
+    throw damage_in(kFormat, origin, error.what());
+  }
+  for (const Program& program : programs) {
+    if (const auto defect = find_defect(program)) throw damage_in(kFormat, origin, *defect);
+  }
+  return programs;
+}
+
+void write_program_file(const std::filesystem::path& path, std::span<const Program> programs) {
+  write_file_atomically(path, encode_programs(programs));
+}
+
+std::vector<Program> read_program_file(const std::filesystem::path& path) {
+  return decode_programs(read_file(path), path.string());
+}
+
+}  // namespace kgen::runtime

@@ -1,0 +1,130 @@
+// The .safetensors format: the length of a JSON header, the header, then the tensors' bytes.
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "runtime/program/program.h"
+#include "runtime/tensor_io/stored_tensor.h"
+#include "runtime/tensor_io/tensor_files.h"
+#include "support/bytes.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace kgen::runtime {
+namespace {
+
+using nlohmann::json;
+
+constexpr size_t kHeaderOffset = sizeof(uint64_t);
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
+constexpr std::string_view kMetadataKey = "__metadata__";
+
+std::optional<FloatFormat> format_of(std::string_view type) {
+  if (type == "F16") return FloatFormat::kFloat16;
+  if (type == "BF16") return FloatFormat::kBfloat16;
+  if (type == "F32") return FloatFormat::kFloat32;
+  if (type == "F64") return FloatFormat::kFloat64;
+  return std::nullopt;
+}
+
+std::optional<Shape> sizes_at(const json& entry, const char* key) {
+  const auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array()) return std::nullopt;
+  Shape sizes;
+  for (const json& size : *list) {
+    if (!size.is_number_unsigned() || !std::in_range<int64_t>(size.get<uint64_t>())) {
+      return std::nullopt;
+    }
+    sizes.push_back(size.get<int64_t>());
+  }
+  return sizes;
+}
+
+StoredTensor parse_entry(const std::string& name, const json& entry, std::string_view data,
+                         const std::string& file) {
+  const auto error = [&](std::string_view problem) {
+    return InputError({file},
+                      kgen::format("tensor '{}' {}; copy or save the file again", name, problem));
+  };
+  const auto type = entry.find("dtype");
+  if (type == entry.end() || !type->is_string()) throw error("has no dtype");
+  const auto shape = sizes_at(entry, "shape");
+  if (!shape) throw error("has no valid shape");
+  const auto offsets = sizes_at(entry, "data_offsets");
+  if (!offsets || offsets->size() != 2 || offsets->front() > offsets->back()) {
+    throw error("has no valid data_offsets");
+  }
+  if (offsets->back() > std::ssize(data)) {
+    throw error(kgen::format("is cut short by {} bytes", offsets->back() - std::ssize(data)));
+  }
+
+  StoredTensor tensor{.file = file,
+                      .name = name,
+                      .type_name = type->get<std::string>(),
+                      .shape = *shape,
+                      .bytes = data.substr(offsets->front(), offsets->back() - offsets->front())};
+  tensor.format = format_of(tensor.type_name);
+  if (tensor.format && stored_bytes(*tensor.format, *shape) != std::ssize(tensor.bytes)) {
+    throw error(kgen::format("has {} bytes, which do not make {} of shape {}", tensor.bytes.size(),
+                             tensor.type_name, shape_text(*shape)));
+  }
+  return tensor;
+}
+
+}  // namespace
+
+std::vector<StoredTensor> parse_safetensors(std::string_view bytes, const std::string& file) {
+  if (bytes.size() <= kHeaderOffset || load_bytes<uint64_t>(bytes) > kMaxHeaderBytes) {
+    throw InputError({file}, "this is neither a .safetensors nor an .npy file; save it as one");
+  }
+  const auto header_bytes = load_bytes<uint64_t>(bytes);
+  if (header_bytes > bytes.size() - kHeaderOffset) {
+    throw InputError({file}, "the file is cut short inside its header; copy it again");
+  }
+
+  json header;
+  try {
+    header = json::parse(bytes.substr(kHeaderOffset, header_bytes));
+  } catch (const json::exception& error) {
+    throw InputError(
+        {file},
+        kgen::format("the header is not JSON ({}); copy or save the file again", error.what()));
+  }
+  if (!header.is_object())
+    throw InputError({file}, "the header is no JSON object; save the file again");
+
+  const std::string_view data = bytes.substr(kHeaderOffset + header_bytes);
+  std::vector<StoredTensor> tensors;
+  for (const auto& [name, entry] : header.get_ref<const json::object_t&>()) {
+    if (name != kMetadataKey) tensors.push_back(parse_entry(name, entry, data, file));
+  }
+  return tensors;
+}
+
+void write_safetensors(const std::filesystem::path& path, std::span<const HostTensor> tensors) {
+  json entries = json::object();
+  std::vector<std::string_view> pieces(2);  // the first two are the length and the header
+  size_t offset = 0;
+  for (const HostTensor& tensor : tensors) {
+    KGEN_CHECK(element_count(tensor.shape) == std::ssize(tensor.values),
+               "tensor {} has {} values for shape {}", tensor.name, tensor.values.size(),
+               shape_text(tensor.shape));
+    if (tensor.name == kMetadataKey || entries.contains(tensor.name)) {
+      throw InputError({path},
+                       kgen::format("the name '{}' is taken; rename that output", tensor.name));
+    }
+    const size_t bytes = std::span(tensor.values).size_bytes();
+    entries[tensor.name] = {
+        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + bytes}}};
+    pieces.emplace_back(reinterpret_cast<const char*>(tensor.values.data()), bytes);
+    offset += bytes;
+  }
+
+  std::string header = entries.dump(-1, ' ', false, json::error_handler_t::replace);
+  const uint64_t header_bytes = (header.size() + 7) / 8 * 8;  // so that the data are aligned
+  header.resize(header_bytes, ' ');
+  pieces[0] = bytes_of(header_bytes);
+  pieces[1] = header;
+  write_file_atomically(path, pieces);
+}
+
+}  // namespace kgen::runtime

@@ -1,0 +1,81 @@
+#include "runtime/tensor_io/stored_tensor.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "runtime/program/program.h"
+#include "support/bytes.h"
+
+namespace kgen::runtime {
+namespace {
+
+float from_float16(uint16_t bits) {
+  const uint32_t sign = uint32_t{bits & 0x8000u} << 16;
+  const uint32_t exponent = (bits >> 10) & 0x1f;
+  const uint32_t fraction = bits & 0x3ff;
+  if (exponent == 0) return std::copysign(fraction * 0x1p-24f, std::bit_cast<float>(sign));
+  const uint32_t rebiased = exponent == 0x1f ? 0xff : exponent - 15 + 127;
+  return std::bit_cast<float>(sign | rebiased << 23 | fraction << 13);
+}
+
+float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+template <typename Stored, typename Convert>
+std::vector<float> convert_all(const StoredTensor& tensor, Convert convert) {
+  std::vector<float> values(tensor.bytes.size() / sizeof(Stored));
+  for (size_t index = 0; index < values.size(); ++index) {
+    auto bytes = load_bytes<std::array<char, sizeof(Stored)>>(tensor.bytes, index * sizeof(Stored));
+    if (tensor.big_endian) std::reverse(bytes.begin(), bytes.end());
+    values[index] = convert(std::bit_cast<Stored>(bytes));
+  }
+  return values;
+}
+
+std::vector<float> in_stored_order(const StoredTensor& tensor) {
+  const auto narrow = [](auto value) { return static_cast<float>(value); };
+  switch (*tensor.format) {
+    case FloatFormat::kFloat16: return convert_all<uint16_t>(tensor, from_float16);
+    case FloatFormat::kBfloat16: return convert_all<uint16_t>(tensor, from_bfloat16);
+    case FloatFormat::kFloat32: return convert_all<float>(tensor, narrow);
+    case FloatFormat::kFloat64: break;
+  }
+  return convert_all<double>(tensor, narrow);
+}
+
+std::vector<float> to_row_major(const std::vector<float>& column_major, const Shape& shape) {
+  const Shape strides = contiguous_strides(shape);
+  std::vector<float> row_major(column_major.size());
+  Shape position(shape.size());
+  int64_t target = 0;
+  for (float value : column_major) {
+    row_major[target] = value;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      target += strides[axis];
+      if (++position[axis] < shape[axis]) break;
+      target -= strides[axis] * shape[axis];
+      position[axis] = 0;
+    }
+  }
+  return row_major;
+}
+
+}  // namespace
+
+int64_t stored_bytes(FloatFormat format, std::span<const int64_t> shape) {
+  int64_t bytes = format == FloatFormat::kFloat64 ? 8 : format == FloatFormat::kFloat32 ? 4 : 2;
+  for (int64_t size : shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) bytes = std::numeric_limits<int64_t>::max();
+  }
+  return bytes;
+}
+
+std::vector<float> to_float32(const StoredTensor& tensor) {
+  std::vector<float> values = in_stored_order(tensor);
+  if (tensor.fortran_order && !values.empty()) return to_row_major(values, tensor.shape);
+  return values;
+}
+
+}  // namespace kgen::runtime

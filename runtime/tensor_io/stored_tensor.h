@@ -1,0 +1,38 @@
+// A tensor as it lies in a file, whatever the file's format.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kgen::runtime {
+
+enum class FloatFormat { kFloat16, kBfloat16, kFloat32, kFloat64 };
+
+struct StoredTensor {
+  std::string file;
+  std::string name;
+  std::string type_name;              // as the file spells it
+  std::optional<FloatFormat> format;  // none for other types, which only matter if they are read
+  std::vector<int64_t> shape;
+  std::string_view bytes;
+  bool big_endian = false;
+  bool fortran_order = false;  // the first axis is the innermost
+};
+
+// The bytes that such a tensor takes; the largest int64_t if they are more.
+int64_t stored_bytes(FloatFormat format, std::span<const int64_t> shape);
+
+// In row-major order, rounded to nearest. The tensor has a format and its stored_bytes.
+std::vector<float> to_float32(const StoredTensor& tensor);
+
+// The two formats. They check that each tensor's bytes are there, or throw InputError.
+std::vector<StoredTensor> parse_safetensors(std::string_view bytes, const std::string& file);
+StoredTensor parse_npy(std::string_view bytes, const std::string& file);
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+}  // namespace kgen::runtime
