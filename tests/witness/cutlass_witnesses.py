@@ -1,0 +1,100 @@
+"""The launches of the CUTLASS and CuTe kernels, whose own host code builds their tensor maps."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tests.testing.paths import BUILD, DEPS, SOURCE
+from tests.witness.launch import Launch, Output, Packed, Tensor, just_short_of, small_integers
+
+HERE = Path(__file__).parent
+MAX_ARGUMENT_BYTES = 4096
+
+
+class Geometry(ctypes.Structure):
+    _fields_ = [("threads", ctypes.c_int), ("shared_bytes", ctypes.c_int)]
+
+
+def cuda_root() -> Path:
+    wheels = DEPS / "nvcc/nvidia/cu13"
+    return wheels if wheels.exists() else Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+
+
+def compile_witness(source: Path, macro: str) -> Path:
+    """A folder with the kernel's PTX and its host code as a library. Each is built once."""
+    command = [
+        *(cuda_root() / "bin/nvcc", source, f"-D{macro}", "-std=c++17", "-DNDEBUG", "-lineinfo"),
+        *("--expt-relaxed-constexpr", "-gencode=arch=compute_90a,code=compute_90a", "--keep"),
+        *("-I", DEPS / "cutlass/cutlass_library/source/include"),
+        *("-DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL", "-L", cuda_root() / "lib"),
+        *("-shared", "-Xcompiler=-fPIC", "-o", "host.so"),
+    ]
+    inputs = [source, HERE / "describe.cuh", SOURCE / "scripts/requirements/cutlass.txt"]
+    digest = hashlib.sha256(repr((command, [path.read_text() for path in inputs])).encode())
+    folder = BUILD / "witness" / f"{source.stem}-{digest.hexdigest()[:16]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "host.so").exists():
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
+                assert done.returncode == 0, done.stderr
+                shutil.move(Path(scratch, f"{source.stem}.ptx"), folder / "kernel.ptx")
+                shutil.move(Path(scratch, "host.so"), folder / "host.so")
+    return folder
+
+
+def cuda_launch(
+    source: str, macro: str, grid: tuple[int, ...], tensors: list[Tensor], sizes: list[int]
+) -> Launch:
+    folder = compile_witness(HERE / source, macro)
+    host = ctypes.CDLL(str(folder / "host.so"))  # which needs the emulator to have been loaded
+    host.geometry.restype = Geometry
+    geometry = host.geometry()
+
+    def pack(*addresses: ctypes.c_uint64) -> bytes:
+        argument = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
+        size = host.pack(argument, *addresses, *sizes)
+        return argument.raw[:size]
+
+    ptx = (folder / "kernel.ptx").read_text()
+    return Launch(ptx, grid, geometry.threads, geometry.shared_bytes, [Packed(tensors, pack)])
+
+
+def gemm(a_is_k_major: bool) -> Launch:
+    """The operands are integers only once the TFLOAT32 tensor maps have rounded them."""
+    m, n, k, blocks = 300, 148, 300, 2
+    a, b = small_integers(m, k, seed=1), small_integers(n, k, seed=2)
+    c = small_integers(m, n, seed=3)
+    tensors = [just_short_of(a if a_is_k_major else a.T), just_short_of(b), c, Output(a @ b.T + c)]
+    macro = f"A_IS_K_MAJOR={a_is_k_major:d}"
+    return cuda_launch("cutlass_gemm.cu", macro, (1, blocks), tensors, [m, n, k, blocks])
+
+
+def halo(columns: int) -> Launch:
+    images, channels, height, width, pixels = 2, 32, 3, 52, 64
+    x = small_integers(images, channels, height, width, seed=1)
+    weights = small_integers(3, 3, columns, channels, seed=2)
+    padded = np.pad(x.transpose(0, 2, 3, 1), [(0, 0), (1, 1), (1, pixels), (0, 0)])
+    taps = np.ndindex(3, 3)
+    y = sum(padded[:, i : i + height, j : j + pixels] @ weights[i, j].T for i, j in taps)
+    tensors = [just_short_of(x), just_short_of(weights), Output(y)]
+    sizes = [width, height, images]
+    return cuda_launch("cute_halo.cu", f"COLUMNS={columns}", (height, images), tensors, sizes)
+
+
+WITNESSES = {
+    "cutlass_gemm_shared_a": partial(gemm, True),
+    "cutlass_gemm_register_a": partial(gemm, False),
+    "cute_halo": partial(halo, 64),
+}

@@ -1,0 +1,55 @@
+"""Kernels that kgen did not write give the right results on the emulator, and raise no report."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.witness.ptx_forms import instruction_forms
+from tests.witness.witnesses import WITNESSES
+
+
+@pytest.mark.parametrize("name", WITNESSES)
+def test_witness_is_right_and_clean(emulator, name):
+    launch = WITNESSES[name]()
+    for seed in (0, 1, 2):
+        result = emulator.run(launch, seed)
+        assert not result.reports, "\n".join(report.text for report in result.reports)
+        assert result.status == 0
+        ((output, actual),) = result.outputs
+        largest_error = output.tolerance * np.abs(output.expected).max()
+        np.testing.assert_allclose(actual, output.expected, rtol=0, atol=largest_error)
+
+
+# The compilers choose the instructions, so check that each witness has those that it is there for.
+PURPOSES = {
+    "wgmma_nt": ["wgmma.mma_async", "cp.async.cg", "cp.async.wait_group"],
+    "wgmma_odd_nn": ["wgmma.mma_async", "cp.async.ca"],
+    "wgmma_register_a": ["wgmma.mma_async", "ldmatrix"],
+    "mma_nt": ["mma.sync", "ldmatrix", "cp.async.cg"],
+    "epilogue_minus_row_max": ["shfl.sync.bfly"],
+    "tma_nt": [
+        "wgmma.mma_async",
+        "cp.async.bulk.tensor.2d.shared",
+        "cp.async.bulk.tensor.2d.global",
+    ],
+    "tma_convolution": ["cp.async.bulk.tensor.4d.shared"],
+    "box_5d_swizzle_0": ["cp.async.bulk.tensor.5d.shared"],
+    "shared_a_swizzle_128": ["stmatrix"],
+    "ring_swizzle_128": ["setmaxnreg.inc", "setmaxnreg.dec", "mbarrier.arrive.expect_tx"],
+    "cutlass_gemm_shared_a": ["wgmma.mma_async", "setmaxnreg.inc", "cp.async.bulk.tensor.3d"],
+    "cute_halo": ["cp.async.bulk.shared", "cp.async.bulk.global", "cp.async.bulk.tensor.4d"],
+}
+
+
+@pytest.mark.parametrize("name", PURPOSES)
+@pytest.mark.usefixtures("emulator")
+def test_witness_has_the_instructions_it_is_for(name):
+    forms = instruction_forms(WITNESSES[name]().ptx)
+    assert [want for want in PURPOSES[name] if not any(f.startswith(want) for f in forms)] == []
+
+
+@pytest.mark.parametrize("name", [n for n in WITNESSES if re.search("(shared|register)_a", n)])
+@pytest.mark.usefixtures("emulator")
+def test_operand_a_comes_from_where_the_name_says(name):
+    assert WITNESSES[name]().has_a_in_registers() == ("register_a" in name)
