@@ -51,7 +51,7 @@ need_system_packages() {
     say "this system has no apt-get; if a step fails, install its equivalents of: ${packages[*]}"
     return 0
   fi
-  if ((EUID != 0)); then
+  if (($(id -u) != 0)); then
     sudo --non-interactive true 2>/dev/null ||
       missing "some packages are missing. Run this, then try again:
   sudo apt-get update && sudo apt-get install --no-install-recommends ${packages[*]}"

@@ -1,0 +1,1 @@
+"""Comparisons of kgen with its peers. docs/benchmarks.md describes them."""

@@ -1,0 +1,22 @@
+"""Every chain of the corpus gives PyTorch's result."""
+
+import sys
+
+import pytest
+
+from tests.testing.commands import run, third_party
+from tests.testing.paths import KGEN
+
+SHARDS = 4  # so that the cores finish together
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize(
+    ("device", "precision"), [("emulator", "tf32"), ("emulator", "fp32"), ("reference", "fp32")]
+)
+def test_corpus(device, precision, shard):
+    cases = sorted(path.parent for path in third_party("corpus").glob("*/*/case.json"))
+    cases = cases[shard::SHARDS]
+    options = ["--kgen", KGEN, "--device", device, "--precision", precision, "--jobs", 1]
+    done = run(sys.executable, third_party("tools/check-cases"), *options, *cases)
+    assert done.stdout.endswith(f"{len(cases)} passed, 0 failed\n")
