@@ -1,0 +1,3 @@
+add_subdirectory(report)
+add_subdirectory(check)
+add_subdirectory(gpu)

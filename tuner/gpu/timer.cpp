@@ -1,0 +1,60 @@
+#include "tuner/gpu/timer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/error.h"
+#include "tuner/report/manifest.h"
+
+namespace kgen::tuner {
+
+using Protocol = report::CudaEventsProtocol;
+
+std::vector<Samples> time_runners(const runtime::Context& context,
+                                  std::span<const Runner* const> runners, int trials,
+                                  const std::function<void()>& on_trial) {
+  KGEN_CHECK(!context.driver().is_emulator(), "the emulator's running time measures nothing");
+  runtime::Buffer l2_evictor(context, Protocol::kFlushBytes);
+  runtime::Event start(context);
+  runtime::Event stop(context);
+
+  for (const Runner* runner : runners) {
+    for (int run = 0; run < Protocol::kWarmupRuns; ++run) runner->launch();
+    context.synchronize();
+    on_trial();
+  }
+  std::vector<Samples> samples(runners.size());
+  for (int trial = -Protocol::kDiscardedTrials; trial < trials; ++trial) {
+    for (size_t i = 0; i < runners.size(); ++i) {
+      context.synchronize();
+      l2_evictor.fill(0);
+      start.record();
+      runners[i]->launch();
+      stop.record();
+      const double time_ms = stop.milliseconds_since(start);
+      if (trial >= 0) samples[i].push_back(time_ms);
+      on_trial();
+    }
+  }
+  return samples;
+}
+
+double mean(const Samples& samples) {
+  return std::accumulate(samples.begin(), samples.end(), 0.0) / static_cast<double>(samples.size());
+}
+
+double median(Samples samples) {
+  std::sort(samples.begin(), samples.end());
+  return std::midpoint(samples[(samples.size() - 1) / 2], samples[samples.size() / 2]);
+}
+
+double mean_uncertainty(const Samples& samples) {
+  const double centre = mean(samples);
+  double sum_of_squares = 0;
+  for (const double sample : samples) sum_of_squares += (sample - centre) * (sample - centre);
+  const auto count = static_cast<double>(samples.size());
+  return 1.96 * std::sqrt(sum_of_squares / (count - 1) / count);
+}
+
+}  // namespace kgen::tuner

@@ -1,0 +1,209 @@
+// Both ends of the conversation with the worker process. Requests and replies are CBOR maps; an
+// empty message is the worker's sign of life during a long request.
+#include "tuner/gpu/worker.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <deque>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <utility>
+
+#include "runtime/program/program_file.h"
+#include "support/error.h"
+
+namespace kgen::tuner {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorRecipe, name, shape, distribution, spread)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, rms, misplaced)
+
+namespace {
+
+using nlohmann::json;
+using runtime::Program;
+
+// Starting CUDA and drawing gigabytes of tensors take longer than any kernel should.
+double set_up_limit_s(const WorkerOptions& options) {
+  return std::max(options.time_limit_s, 600.0);
+}
+
+json to_binary(std::span<const std::byte> bytes) {
+  const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
+  return json::binary(Bytes(first, first + bytes.size()));
+}
+
+json make_request(const char* action, int ordinal, std::span<const Program> programs) {
+  const std::string encoded = runtime::encode_programs(programs);
+  return {{"action", action},
+          {"ordinal", ordinal},
+          {"programs", to_binary(std::as_bytes(std::span(encoded)))}};
+}
+
+Bytes drawing_request(const char* action, int ordinal, const Program& program,
+                      std::span<const TensorRecipe> recipes) {
+  json request = make_request(action, ordinal, {&program, 1});
+  request["recipes"] = std::vector(recipes.begin(), recipes.end());
+  return json::to_cbor(request);
+}
+
+json encode_tensors(const Tensors& tensors) {
+  json list = json::array();
+  for (const HostTensor& tensor : tensors) {
+    list.push_back({{"name", tensor.name},
+                    {"shape", tensor.shape},
+                    {"values", to_binary(std::as_bytes(std::span(tensor.values)))}});
+  }
+  return list;
+}
+
+Tensors decode_tensors(const json& list) {
+  Tensors tensors;
+  for (const json& item : list) {
+    const Bytes& bytes = item.at("values").get_binary();
+    std::vector<float> values(bytes.size() / sizeof(float));
+    std::memcpy(values.data(), bytes.data(), bytes.size());
+    tensors.push_back({item.at("name"), item.at("shape"), std::move(values)});
+  }
+  return tensors;
+}
+
+[[noreturn]] void throw_reported(const json& reply) {
+  const std::string message = reply.at("message");
+  if (reply.at("error") == "kernel") throw KernelError(message);
+  if (reply.at("error") == "machine") throw MachineError(message);
+  throw InternalError("in the worker process: " + message);
+}
+
+class Server {
+ public:
+  void serve() {
+    while (const std::optional<Bytes> request = channel_.receive()) {
+      channel_.send(json::to_cbor(answer_or_report(json::from_cbor(*request))));
+    }
+  }
+
+ private:
+  json answer_or_report(const json& request) {
+    try {
+      return answer(request);
+    } catch (const KernelError& error) {
+      return {{"error", "kernel"}, {"message", error.what()}};
+    } catch (const MachineError& error) {
+      return {{"error", "machine"}, {"message", error.what()}};
+    } catch (const std::bad_alloc&) {
+      return {{"error", "machine"}, {"message", "the host has too little memory for the tensors"}};
+    } catch (const std::exception& error) {
+      return {{"error", "internal"}, {"message", error.what()}};
+    }
+  }
+
+  json answer(const json& request) {
+    if (!context_) context_.emplace(runtime::Driver::open_gpu(), request.at("ordinal").get<int>());
+    const Bytes& bytes = request.at("programs").get_binary();
+    const std::vector<Program> programs = runtime::decode_programs(
+        {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, "a request");
+
+    const json& action = request.at("action");
+    if (action == "check") return check(programs.at(0), request.at("tolerance"));
+    if (action == "time") return time(programs, request.at("trials"));
+    const Tensors tensors = draw_tensors(request.at("recipes").get<std::vector<TensorRecipe>>());
+    if (action == "run") {
+      return {{"outputs", encode_tensors(run_program(*context_, programs.at(0), tensors))}};
+    }
+    operands_.emplace(*context_, programs.at(0), tensors);
+    baseline_ = Runner(programs.at(0), *operands_).run();
+    return json::object();
+  }
+
+  json check(const Program& program, const Tolerance& tolerance) {
+    const Tensors outputs = Runner(program, operands_.value()).run();
+    channel_.send({});
+    const Verdict verdict = compare(outputs, baseline_, tolerance);
+    json reply = {{"deviation", verdict.error}, {"max_absolute", verdict.max_absolute_error}};
+    if (verdict.failure) reply["failure"] = *verdict.failure;
+    return reply;
+  }
+
+  json time(const std::vector<Program>& programs, int trials) {
+    std::deque<Runner> runners;
+    std::vector<const Runner*> order;
+    for (const Program& program : programs) {
+      order.push_back(&runners.emplace_back(program, operands_.value()));
+    }
+    return {{"samples", time_runners(*context_, order, trials, [&] { channel_.send({}); })}};
+  }
+
+  Channel channel_{STDIN_FILENO};
+  std::optional<runtime::Context> context_;
+  std::optional<Operands> operands_;
+  Tensors baseline_;
+};
+
+}  // namespace
+
+GpuWorker::GpuWorker(int ordinal, WorkerOptions options)
+    : ordinal_(ordinal), options_(std::move(options)) {}
+
+Bytes GpuWorker::call(const Bytes& request, double time_limit_s) {
+  if (!process_) process_.emplace(options_.kgen);
+  try {
+    const Channel& channel = process_->channel();
+    channel.send(request);
+    while (channel.wait(time_limit_s)) {
+      std::optional<Bytes> reply = channel.receive();
+      if (!reply) throw KernelError("the worker process " + process_->stop());
+      if (reply->empty()) continue;
+      if (const json map = json::from_cbor(*reply); map.contains("error")) throw_reported(map);
+      return std::move(*reply);
+    }
+    throw KernelError(kgen::format("it hung: the GPU gave no answer in {:g} s", time_limit_s));
+  } catch (...) {
+    process_.reset();
+    throw;
+  }
+}
+
+Bytes GpuWorker::call_with_baseline(const Bytes& request) {
+  if (!process_) call(baseline_request_, set_up_limit_s(options_));
+  return call(request, options_.time_limit_s);
+}
+
+Tensors GpuWorker::run(const Program& program, std::span<const TensorRecipe> recipes) {
+  const Bytes reply =
+      call(drawing_request("run", ordinal_, program, recipes), set_up_limit_s(options_));
+  return decode_tensors(json::from_cbor(reply).at("outputs"));
+}
+
+void GpuWorker::set_baseline(const Program& program, std::span<const TensorRecipe> recipes) {
+  baseline_request_ = drawing_request("baseline", ordinal_, program, recipes);
+  call(baseline_request_, set_up_limit_s(options_));
+}
+
+Verdict GpuWorker::check(const Program& program, const Tolerance& tolerance) {
+  json request = make_request("check", ordinal_, {&program, 1});
+  request["tolerance"] = tolerance;
+  const json reply = json::from_cbor(call_with_baseline(json::to_cbor(request)));
+  Verdict verdict{.error = reply.at("deviation"), .max_absolute_error = reply.at("max_absolute")};
+  if (reply.contains("failure")) {
+    verdict.failure = reply.at("failure");
+    process_.reset();  // a wrong kernel may have written over the inputs too
+  }
+  return verdict;
+}
+
+std::vector<Samples> GpuWorker::time(std::span<const Program> programs, int trials) {
+  json request = make_request("time", ordinal_, programs);
+  request["trials"] = trials;
+  return json::from_cbor(call_with_baseline(json::to_cbor(request))).at("samples");
+}
+
+void serve_as_worker() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive an interrupted kgen
+  Server().serve();
+}
+
+}  // namespace kgen::tuner

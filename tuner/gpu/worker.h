@@ -1,0 +1,50 @@
+// A GPU, reached through a worker process. A kernel's fault ruins its CUDA context for good and a
+// hung one never returns, so untried kernels run where they can be killed.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/program/program.h"
+#include "tuner/check/compare.h"
+#include "tuner/check/draw.h"
+#include "tuner/gpu/timer.h"
+#include "tuner/gpu/worker_process.h"
+
+namespace kgen::tuner {
+
+struct WorkerOptions {
+  std::filesystem::path kgen = "/proc/self/exe";
+  double time_limit_s = 60;  // for one check or one trial
+};
+
+// Each call throws KernelError after a fault, a crash or the time limit, and MachineError where the
+// GPU lacks memory. The next call then starts a fresh process.
+class GpuWorker {
+ public:
+  GpuWorker(int ordinal, WorkerOptions options);
+
+  // The program's outputs on tensors drawn from the recipes.
+  Tensors run(const runtime::Program& program, std::span<const TensorRecipe> recipes);
+
+  // Likewise, but the worker keeps the tensors and the outputs for the two calls below.
+  void set_baseline(const runtime::Program& program, std::span<const TensorRecipe> recipes);
+  Verdict check(const runtime::Program& program, const Tolerance& tolerance);
+  std::vector<Samples> time(std::span<const runtime::Program> programs, int trials);
+
+ private:
+  Bytes call(const Bytes& request, double time_limit_s);
+  Bytes call_with_baseline(const Bytes& request);
+
+  int ordinal_;
+  WorkerOptions options_;
+  Bytes baseline_request_;  // to be sent again to each fresh process
+  std::optional<WorkerProcess> process_;
+};
+
+// The worker's side: answers requests until the channel ends.
+void serve_as_worker();
+
+}  // namespace kgen::tuner
