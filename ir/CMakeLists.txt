@@ -6,7 +6,9 @@ kgen_library(HOT
     evaluate_contraction.cpp evaluate_contraction.h
     geometry.h
     graph.cpp graph.h
+    index.cpp index.h
     map_ops.cpp map_ops.h
+    plan.cpp plan.h plan_text.cpp
     print.cpp print.h
     ranges.cpp ranges.h
     verify.cpp verify.h

@@ -1,0 +1,8 @@
+kgen_library(
+  SOURCES
+    domain.cpp domain.h
+    fuse.cpp fuse.h
+    grow.cpp grow.h
+    make_plans.cpp make_plans.h
+    policy.cpp policy.h
+  USES compiler ir support)

@@ -1,0 +1,184 @@
+#include "compiler/plan/grow.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <map>
+#include <set>
+
+#include "compiler/plan/domain.h"
+
+namespace kgen::compiler {
+namespace {
+
+using ir::NodeId;
+
+class Grower {
+ public:
+  Grower(const ir::Graph& graph, const Progress& progress, const Policy& policy, ir::Kernel kernel)
+      : graph_(graph),
+        progress_(progress),
+        policy_(policy),
+        available_(find_available(graph, progress.stored)),
+        kernel_(std::move(kernel)) {}
+
+  ir::Kernel run() && {
+    absorb_followers(/*may_add_dims=*/false);
+    if (kernel_.source == ir::Source::kLoads || kernel_.source == ir::Source::kPartials) {
+      try_broadcast();
+    }
+    choose_stores();
+    keep_what_is_used();
+    kernel_.cut = explain_cut();
+    return std::move(kernel_);
+  }
+
+ private:
+  bool contains(NodeId id) const { return kernel_.domain.contains(id); }
+
+  void absorb_followers(bool may_add_dims) {
+    for (NodeId id = kernel_.root() + 1; id < graph_.size(); ++id) {
+      const bool follows = llvm::any_of(graph_[id].operands, [&](NodeId n) { return contains(n); });
+      if (!follows || !progress_.needed[id] || contains(id)) continue;
+      if (llvm::is_contained(kernel_.partials, id)) continue;
+      const std::string refusal = absorb(id, may_add_dims && added_dims(kernel_.domain).none());
+      if (!refusal.empty()) refusals_[id] = refusal;
+    }
+  }
+
+  // Returns why the node stays outside, or nothing.
+  std::string absorb(NodeId id, bool may_add_dims) {
+    const ir::Node& node = graph_[id];
+    if (node.is<ir::Contraction>()) return "is a layer, which reads a stored tensor";
+    if (node.is<ir::Window>())
+      return "has overlapping or padded windows, which read a stored tensor";
+    for (const NodeId operand : node.operands) {
+      if (!contains(operand) && !available_[operand]) return "needs a result that comes later";
+    }
+    if (node.is<ir::Reduce>()) {
+      const Verdict verdict = judge_reduction(graph_, kernel_, id, policy_);
+      if (verdict.kind == Verdict::Kind::kOutside) return verdict.reason;
+      if (verdict.kind == Verdict::Kind::kAcrossBlocks) {
+        kernel_.partials.push_back(id);
+        return "";
+      }
+    }
+    return place(graph_, kernel_, id, may_add_dims) ? "" : "does not fit this kernel's axes";
+  }
+
+  // A small result may be broadcast over a large tensor here, but only if the outcome has to be
+  // stored in any case. Otherwise it is cheaper to store the small one.
+  void try_broadcast() {
+    const ir::Kernel before = kernel_;
+    absorb_followers(/*may_add_dims=*/true);
+    for (const NodeId id : frontier()) {
+      if (!before.domain.contains(id) && !progress_.must_store[id]) {
+        kernel_ = before;
+        return;
+      }
+    }
+  }
+
+  // The tensors in the kernel that are wanted outside it.
+  std::set<NodeId> frontier() const {
+    std::set<NodeId> wanted;
+    for (NodeId id = kernel_.root(); id < graph_.size(); ++id) {
+      if (!progress_.needed[id] || llvm::is_contained(kernel_.partials, id)) continue;
+      if (contains(id)) {
+        if (progress_.must_store[id]) wanted.insert(id);
+        continue;
+      }
+      for (const NodeId operand : graph_[id].operands) {
+        const NodeId storage = ir::storage_of(graph_, operand);
+        if (contains(operand) && contains(storage)) wanted.insert(storage);
+      }
+    }
+    return wanted;
+  }
+
+  void choose_stores() {
+    recomputes_ = policy_.recompute && kernel_.tensor_cores && !kernel_.partials.empty();
+    std::vector<bool> stored = progress_.stored;
+    for (const NodeId id : frontier()) {
+      if (!progress_.must_store[id] && (recomputes_ || find_available(graph_, stored)[id]))
+        continue;
+      stored[id] = true;
+      kernel_.stores.push_back(id);
+    }
+  }
+
+  void keep_what_is_used() {
+    std::vector<bool> used(graph_.size());
+    for (const NodeId id : kernel_.stores) used[id] = true;
+    for (const NodeId id : kernel_.partials) used[id] = true;
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      const bool is_root = llvm::is_contained(kernel_.roots, id);
+      if (!used[id] && !is_root) {
+        kernel_.domain.positions.erase(id);
+      } else if (progress_.stored[id]) {
+        kernel_.loads.insert(kernel_.loads.begin(), id);
+      } else {
+        kernel_.nodes.insert(kernel_.nodes.begin(), id);
+        if (is_root && kernel_.source == ir::Source::kPartials) continue;
+        for (const NodeId operand : graph_[id].operands) used[operand] = true;
+      }
+    }
+  }
+
+  std::string op_name(NodeId id) const { return graph_.origins[graph_[id].origin].op; }
+
+  std::string explain_cut() const {
+    if (!kernel_.partials.empty()) {
+      const bool waits = llvm::any_of(refusals_, [&](const auto& entry) {
+        return !llvm::is_contained(kernel_.nodes, entry.first);
+      });
+      return op_name(kernel_.partials.front()) + " reduces across blocks" +
+             (!waits        ? ""
+              : recomputes_ ? "; what waits for it is computed again"
+                            : "; what waits for it reads a stored tensor");
+    }
+    for (const auto& [id, refusal] : refusals_) {
+      if (!contains(id)) return op_name(id) + " " + refusal;
+    }
+    return "";
+  }
+
+  const ir::Graph& graph_;
+  const Progress& progress_;
+  const Policy& policy_;
+  const std::vector<bool> available_;
+  ir::Kernel kernel_;
+  std::map<NodeId, std::string> refusals_;
+  bool recomputes_ = false;
+};
+
+}  // namespace
+
+std::vector<bool> find_available(const ir::Graph& graph, const std::vector<bool>& stored) {
+  std::vector<bool> available = stored;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    if (stored[id] || !(node.is<ir::Constant>() || node.is<ir::Map>() || node.is<ir::View>())) {
+      continue;
+    }
+    available[id] = llvm::all_of(node.operands, [&](NodeId n) -> bool { return available[n]; });
+  }
+  return available;
+}
+
+ir::Kernel grow_kernel(const ir::Graph& graph, const Progress& progress, const Policy& policy,
+                       ir::Source source, const std::vector<NodeId>& roots) {
+  ir::Kernel kernel{
+      .source = source,
+      .tensor_cores =
+          source == ir::Source::kContraction && takes_tensor_cores(graph, roots.front(), policy),
+      .roots = roots,
+      .domain = root_domain(graph, roots),
+  };
+  return Grower(graph, progress, policy, std::move(kernel)).run();
+}
+
+ir::Kernel copy_kernel(const ir::Graph& graph, NodeId id) {
+  return {.roots = {id}, .domain = root_domain(graph, {id}), .loads = {id}, .stores = {id}};
+}
+
+}  // namespace kgen::compiler

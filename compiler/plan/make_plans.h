@@ -1,0 +1,14 @@
+// The few plans that the compiler offers for a graph. Codegen rejects the tiles that cannot serve
+// one, and the tuner chooses among the rest.
+#pragma once
+
+#include <vector>
+
+#include "ir/plan.h"
+
+namespace kgen::compiler {
+
+// The first is the plain plan, which asks nothing of the hardware. No two are alike.
+std::vector<ir::Plan> make_plans(const ir::Graph& as_written);
+
+}  // namespace kgen::compiler

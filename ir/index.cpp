@@ -1,0 +1,176 @@
+#include "ir/index.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace kgen::ir {
+
+using Kind = Index::Atom::Kind;
+
+int64_t Index::Atom::max() const {
+  return kind == Kind::kQuotient ? dividend->max() / size : size - 1;
+}
+
+bool Index::Atom::operator==(const Atom& other) const {
+  if (kind != other.kind || size != other.size) return false;
+  return kind == Kind::kVariable ? variable == other.variable : *dividend == *other.dividend;
+}
+
+Index Index::variable(int id, int64_t extent) {
+  return extent == 1 ? Index() : Index(Term{1, {Kind::kVariable, id, extent}});
+}
+
+int64_t Index::max() const {
+  int64_t sum = constant_;
+  for (const Term& term : terms_) sum += term.coefficient * term.atom.max();
+  return sum;
+}
+
+VariableSet Index::variables() const {
+  VariableSet set;
+  for (const Term& term : terms_) {
+    if (term.atom.dividend) {
+      set |= term.atom.dividend->variables();
+    } else {
+      set.set(term.atom.variable);
+    }
+  }
+  return set;
+}
+
+bool Index::is_linear() const {
+  return std::none_of(terms_.begin(), terms_.end(),
+                      [](const Term& term) { return term.atom.dividend != nullptr; });
+}
+
+Index Index::without_constant() const {
+  Index result = *this;
+  result.constant_ = 0;
+  return result;
+}
+
+int64_t Index::step() const {
+  int64_t divisor = 0;
+  for (const Term& term : terms_) divisor = std::gcd(divisor, term.coefficient);
+  return divisor;
+}
+
+Index Index::substitute(const std::function<Index(const Atom&)>& replace) const {
+  Index result(constant_);
+  for (const auto& [coefficient, atom] : terms_) {
+    if (atom.kind == Kind::kVariable) {
+      result += replace(atom) * coefficient;
+    } else {
+      const auto [quotient, remainder] = atom.dividend->substitute(replace).divide(atom.size);
+      result += (atom.kind == Kind::kQuotient ? quotient : remainder) * coefficient;
+    }
+  }
+  return result;
+}
+
+Index& Index::operator+=(const Index& other) {
+  constant_ += other.constant_;
+  for (Term term : other.terms_) {
+    const auto same = std::find_if(terms_.begin(), terms_.end(),
+                                   [&](const Term& ours) { return ours.atom == term.atom; });
+    if (same != terms_.end()) {
+      term.coefficient += same->coefficient;
+      terms_.erase(same);
+    }
+    const auto smaller = std::find_if(terms_.begin(), terms_.end(), [&](const Term& ours) {
+      return ours.coefficient < term.coefficient;
+    });
+    terms_.insert(smaller, std::move(term));
+  }
+  return *this;
+}
+
+Index Index::operator*(int64_t factor) const {
+  if (factor == 0) return {};
+  Index result = *this;
+  result.constant_ *= factor;
+  for (Term& term : result.terms_) term.coefficient *= factor;
+  return result;
+}
+
+// (high, low) such that *this = unit * high + low, with all that `unit` divides in `high`.
+std::pair<Index, Index> Index::partition(int64_t unit) const {
+  Index high(constant_ / unit), low(constant_ % unit);
+  for (const Term& term : terms_) {
+    if (term.coefficient % unit == 0) {
+      high.terms_.push_back({term.coefficient / unit, term.atom});
+    } else {
+      low.terms_.push_back(term);
+    }
+  }
+  return {high, low};
+}
+
+std::pair<Index, Index> Index::divide(int64_t divisor) const {
+  const auto [whole, rest] = partition(divisor);
+  if (rest.max() < divisor) return {whole, rest};
+
+  // (4a + b) / 12 is a / 3 where b < 4: the smallest terms need not enter the division.
+  int64_t unit = 1, common = divisor;
+  for (const Term& term : rest.terms_) {
+    common = std::gcd(common, term.coefficient);
+    if (rest.partition(common).second.max() < common) {
+      unit = common;
+      break;
+    }
+  }
+  const auto [high, low] = rest.partition(unit);
+  const auto dividend = std::make_shared<const Index>(high);
+  return {whole + Index(Term{1, {Kind::kQuotient, 0, divisor / unit, dividend}}),
+          low + Index(Term{unit, {Kind::kRemainder, 0, divisor / unit, dividend}})};
+}
+
+VariableSet variables_of(const Position& position) {
+  VariableSet set;
+  for (const Index& index : position) set |= index.variables();
+  return set;
+}
+
+Index flatten(const Position& position, const Shape& shape) {
+  Index offset;
+  for (size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + position[axis];
+  return offset;
+}
+
+llvm::SmallVector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
+  llvm::SmallVector<AxisGroup> groups;
+  size_t i = 0, j = 0;
+  while (true) {
+    while (i < from.size() && from[i] == 1) ++i;
+    while (j < to.size() && to[j] == 1) ++j;
+    if (i == from.size()) return groups;
+    const size_t from_begin = i, to_begin = j;
+    int64_t from_count = from[i++], to_count = to[j++];
+    while (from_count != to_count) {
+      if (from_count < to_count) {
+        from_count *= from[i++];
+      } else {
+        to_count *= to[j++];
+      }
+    }
+    groups.push_back({from_begin, i, to_begin, j});
+  }
+}
+
+Position reshape(const Position& position, const Shape& from, const Shape& to) {
+  Position result(to.size());
+  for (const AxisGroup& group : reshape_groups(from, to)) {
+    Index offset;
+    for (size_t axis = group.from_begin; axis < group.from_end; ++axis) {
+      offset = offset * from[axis] + position[axis];
+    }
+    for (size_t axis = group.to_end - 1; axis > group.to_begin; --axis) {
+      result[axis] = offset % to[axis];
+      offset = offset / to[axis];
+    }
+    result[group.to_begin] = offset;
+  }
+  return result;
+}
+
+}  // namespace kgen::ir

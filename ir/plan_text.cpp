@@ -1,0 +1,51 @@
+// A plan in the terms of the spec that it came from.
+#include <set>
+
+#include "ir/plan.h"
+
+namespace kgen::ir {
+namespace {
+
+std::string size_text(int64_t bytes) {
+  if (bytes >= 1'000'000) return kgen::format("{:.1f} MB", static_cast<double>(bytes) / 1e6);
+  return kgen::format("{:.1f} kB", static_cast<double>(bytes) / 1e3);
+}
+
+std::string op_list(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::set<int> origins;
+  for (const NodeId id : nodes) {
+    if (graph[id].origin >= 0 && !graph[id].is<View>()) origins.insert(graph[id].origin);
+  }
+  if (origins.empty()) return "copy";
+  return join(origins, " + ", [&](int origin) { return graph.origins[origin].op; });
+}
+
+std::string kernel_text(const Graph& graph, const Kernel& kernel) {
+  const std::string ops = op_list(graph, kernel.nodes);
+  if (kernel.source == Source::kPartials) return "merge partials, " + ops;
+  return kernel.partials.empty() ? ops : ops + ", to partials";
+}
+
+}  // namespace
+
+std::string describe_kernel(const Plan& plan, int kernel) {
+  return kernel_text(plan.graph, plan.kernels[kernel]);
+}
+
+std::string describe(const Plan& plan) {
+  const Graph& graph = plan.graph;
+  std::string text;
+  for (const Kernel& kernel : plan.bind_kernels) {
+    text += kgen::format("when weights are bound: {}\n", kernel_text(graph, kernel));
+  }
+  int number = 0;
+  for (const Kernel& kernel : plan.kernels) {
+    text += kgen::format("kernel {}: {}  (reads {}, writes {})\n", number++,
+                         kernel_text(graph, kernel), size_text(loaded_bytes(graph, kernel)),
+                         size_text(stored_bytes(graph, kernel)));
+    if (!kernel.cut.empty()) text += kgen::format("  cut: {}\n", kernel.cut);
+  }
+  return text;
+}
+
+}  // namespace kgen::ir
