@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/document.h"
+#include "compiler/value.h"
 #include "ir/graph.h"
 
 namespace kgen::compiler {

@@ -9,6 +9,7 @@
 namespace kgen::ir {
 namespace {
 
+using namespace std::string_view_literals;
 using P = MapOp::Parameters;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -179,12 +180,17 @@ std::vector<MapOp> make_table() {
        .issue_slots = 2},
       {.name = "hardtanh",
        .parameters = {{"min_val", -1}, {"max_val", 1}},
+       .objection = [](P p) { return p[0] > p[1] ? "needs min_val <= max_val"sv : ""sv; },
        .evaluate = [](double x, double, P p) { return clamp(x, p[0], p[1]); },
        .range = from_corners,
        .cuda_exact = "return min_nan(max_nan(x, min_val), max_val);",
        .issue_slots = 2},
       {.name = "clamp",
        .parameters = {{"min", -kInfinity}, {"max", kInfinity}},
+       .objection =
+           [](P p) {
+             return p[0] == -kInfinity && p[1] == kInfinity ? "needs min or max"sv : ""sv;
+           },
        .evaluate = [](double x, double, P p) { return clamp(x, p[0], p[1]); },
        .range = from_corners,
        .cuda_exact = "if (min != -kInfinity) x = max_nan(x, min);\n"
@@ -288,6 +294,7 @@ std::vector<MapOp> make_table() {
        .error = {.relative = 5e-7, .absolute = 8e-7}},
       {.name = "softplus",
        .parameters = {{"beta", 1}, {"threshold", 20}},
+       .objection = [](P p) { return p[0] == 0 ? "needs a beta other than 0"sv : ""sv; },
        .evaluate = [](double x, double,
                       P p) { return x * p[0] > p[1] ? x : log1p_exp(x * p[0]) / p[0]; },
        .cuda_exact =

@@ -35,6 +35,8 @@ struct MapOp {
   std::string_view name;
   int arity = 1;
   std::vector<MapParameter> parameters;
+  // What is wrong with these parameters, to follow the name in a message; empty if nothing is.
+  std::string_view (*objection)(Parameters p) = nullptr;
 
   // A unary function ignores `y`.
   double (*evaluate)(double x, double y, Parameters p) = nullptr;

@@ -1,0 +1,28 @@
+// The ops that a spec may name, each with its lowering to the IR's primitives.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "compiler/lowering/arguments.h"
+#include "compiler/lowering/chain.h"
+
+namespace kgen::compiler {
+
+struct OpDefinition {
+  std::string name;
+  std::vector<std::string> arguments;  // `op: value` gives the first
+  std::function<ir::NodeId(Chain&, ir::NodeId x, const Arguments&)> lower;
+};
+
+using OpTable = std::vector<OpDefinition>;
+
+void add_elementwise_ops(OpTable& table);  // the table of maps, and dropout
+void add_layer_ops(OpTable& table);        // convolutions and linear
+void add_pool_ops(OpTable& table);
+void add_reduction_ops(OpTable& table);  // and softmax
+void add_norm_ops(OpTable& table);
+void add_shape_ops(OpTable& table);
+
+}  // namespace kgen::compiler

@@ -1,0 +1,52 @@
+#include "compiler/lowering/ops.h"
+
+namespace kgen::compiler {
+namespace {
+
+// PyTorch lets `dim` name the one axis that a scalar would have.
+ir::NodeId with_an_axis(Chain& chain, ir::NodeId x) {
+  return chain.with_unit_axes(x, chain.rank(x) == 0 ? 1 : 0, 0);
+}
+
+ir::NodeId lower_reduction(ir::Reducer reducer, Chain& chain, ir::NodeId x, const Arguments& args) {
+  const ir::NodeId operand = with_an_axis(chain, x);
+  ir::Axes axes;
+  if (args.find("dim") || reducer == ir::Reducer::kLogSumExp) {
+    axes = read_axes(args.require("dim"), chain.rank(operand));
+  }
+  if (axes.empty()) axes = ir::axis_range(0, chain.rank(operand));
+  const ir::NodeId result = chain.reduce(reducer, operand, axes);
+  const bool keeps_axes = args.flag("keepdim", false) && operand == x;
+  return keeps_axes ? result : chain.without_axes(result, axes);
+}
+
+ir::NodeId lower_softmax(bool is_log, Chain& chain, ir::NodeId x, const Arguments& args) {
+  const ir::NodeId logits = with_an_axis(chain, x);
+  const ir::Axes axes = read_axes(args.require("dim"), chain.rank(logits));
+  if (axes.empty()) args.fail("dim", "dim must name an axis");
+
+  const ir::NodeId max = chain.reduce(ir::Reducer::kMax, logits, axes);
+  const ir::NodeId sum = chain.reduce(ir::Reducer::kSumExp, logits, axes);
+  const ir::NodeId per_row = chain.map(is_log ? "log" : "reciprocal", sum);
+  const ir::NodeId shifted = chain.map("sub", logits, max);
+  const ir::NodeId result = is_log ? chain.map("sub", shifted, per_row)
+                                   : chain.map("mul", chain.map("exp", shifted), per_row);
+  return logits == x ? result : chain.without_axes(result, axes);
+}
+
+}  // namespace
+
+void add_reduction_ops(OpTable& table) {
+  const auto add = [&](const char* name, ir::Reducer reducer) {
+    table.push_back({name, {"dim", "keepdim"}, std::bind_front(lower_reduction, reducer)});
+  };
+  add("sum", ir::Reducer::kSum);
+  add("mean", ir::Reducer::kMean);
+  add("amax", ir::Reducer::kMax);
+  add("amin", ir::Reducer::kMin);
+  add("logsumexp", ir::Reducer::kLogSumExp);
+  table.push_back({"softmax", {"dim"}, std::bind_front(lower_softmax, false)});
+  table.push_back({"log_softmax", {"dim"}, std::bind_front(lower_softmax, true)});
+}
+
+}  // namespace kgen::compiler
