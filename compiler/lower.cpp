@@ -8,7 +8,6 @@
 #include "compiler/limits.h"
 #include "compiler/lowering/ops.h"
 #include "ir/verify.h"
-#include "support/spelling.h"
 
 namespace kgen::compiler {
 namespace {

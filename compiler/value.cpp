@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringRef.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -114,6 +115,21 @@ std::vector<Value> Value::as_list(std::string_view what) const {
 }
 
 void Value::fail(const std::string& message) const { throw InputError(where, message); }
+
+std::string suggest_name(std::string_view name, std::span<const std::string> known) {
+  const std::vector<std::string_view> names(known.begin(), known.end());
+  // Swapped letters and a name cut short take many edits, yet leave little doubt.
+  const auto is_evident = [&](std::string_view candidate) {
+    const bool is_cut_short =
+        candidate.starts_with(name) && candidate.substr(name.size()).starts_with('_');
+    return is_cut_short || std::ranges::is_permutation(name, candidate);
+  };
+  const auto evident = std::ranges::find_if(names, is_evident);
+  const std::optional<std::string> nearest =
+      evident != names.end() ? std::string(*evident) : nearest_name(name, names);
+  if (nearest) return kgen::format("did you mean '{}'?", *nearest);
+  return "expected one of: " + join(names, ", ");
+}
 
 void fail_unknown_key(const Value& key, std::string_view what, std::span<const std::string> known) {
   const size_t colon = key.text.find(':');

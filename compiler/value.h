@@ -47,6 +47,9 @@ struct Entry {
 // The user's text as a message shows it: in quotes, on one line, and cut short if it is long.
 std::string quote(std::string_view text);
 
+// "did you mean 'relu'?" or, where no name is near, "expected one of: a, b, c".
+std::string suggest_name(std::string_view name, std::span<const std::string> known);
+
 [[noreturn]] void fail_unknown_key(const Value& key, std::string_view what,
                                    std::span<const std::string> known);
 

@@ -3,6 +3,17 @@
 #include "ir/geometry.h"
 
 namespace kgen::ir {
+namespace {
+
+// The pairs of an input position and a tap that land inside a transposed contraction's result.
+int64_t landing_taps(const WindowAxis& axis, int64_t inputs, int64_t outputs) {
+  int64_t pairs = 0;
+  for (int64_t tap = 0; tap < axis.size; ++tap)
+    pairs += steps_in_bounds(axis, tap, inputs, outputs).size();
+  return pairs;
+}
+
+}  // namespace
 
 double useful_flops(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
@@ -11,16 +22,11 @@ double useful_flops(const Graph& graph, NodeId id) {
 
   double products = static_cast<double>(input[0]) * static_cast<double>(node.shape[1]) *
                     static_cast<double>(input[1] / contraction.groups);
-  const Shape& stepped = contraction.transposed ? input : node.shape;
-  const Shape& reached = contraction.transposed ? node.shape : input;
   for (size_t i = 0; i < contraction.axes.size(); ++i) {
-    double pairs = 0;
-    for (int64_t tap = 0; tap < contraction.axes[i].size; ++tap) {
-      const Interval steps =
-          steps_in_bounds(contraction.axes[i], tap, stepped[i + 2], reached[i + 2]);
-      pairs += static_cast<double>(steps.size());
-    }
-    products *= pairs;
+    const WindowAxis& axis = contraction.axes[i];
+    const int64_t outputs = node.shape[i + 2];
+    products *= static_cast<double>(
+        contraction.transposed ? landing_taps(axis, input[i + 2], outputs) : axis.size * outputs);
   }
   return 2 * products;
 }
@@ -36,7 +42,7 @@ double useful_flops(const Graph& graph) {
 double least_dram_bytes(const Graph& graph) {
   double elements = 0;
   for (const Node& node : graph.nodes) {
-    if (node.is<Input>() || node.is<Weight>()) {
+    if (node.tensor_name()) {
       elements += static_cast<double>(element_count(node.shape));
     }
   }

@@ -8,6 +8,12 @@ int64_t element_count(const Shape& shape) {
   return count;
 }
 
+const std::string* Node::tensor_name() const {
+  if (const Input* input = as<Input>()) return &input->name;
+  if (const Weight* weight = as<Weight>()) return &weight->name;
+  return nullptr;
+}
+
 Shape Graph::sample_shape(NodeId id) const {
   Shape shape = nodes[id].shape;
   if (const std::optional<int> axis = nodes[id].batch_axis) shape[*axis] /= batch;

@@ -137,6 +137,9 @@ struct Node {
   bool is() const {
     return std::holds_alternative<T>(op);
   }
+
+  // Of an Input or a Weight; null for any other node.
+  const std::string* tensor_name() const;
 };
 
 struct Output {

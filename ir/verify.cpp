@@ -172,11 +172,9 @@ void verify(const Graph& graph, std::string_view made_by) {
   std::set<std::string_view> tensor_names;
   for (NodeId id = 0; id < graph.size(); ++id) {
     NodeVerifier(graph, id, made_by).run();
-    const Input* input = graph[id].as<Input>();
-    const Weight* weight = graph[id].as<Weight>();
-    if (!input && !weight) continue;
-    const std::string& name = input ? input->name : weight->name;
-    KGEN_CHECK(tensor_names.insert(name).second, "after {}, two tensors are '{}'", made_by, name);
+    const std::string* name = graph[id].tensor_name();
+    KGEN_CHECK(!name || tensor_names.insert(*name).second, "after {}, two tensors are '{}'",
+               made_by, *name);
   }
 
   KGEN_CHECK(!graph.outputs.empty(), "after {}, the graph has no output", made_by);

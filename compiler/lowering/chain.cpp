@@ -4,7 +4,6 @@
 
 #include "compiler/limits.h"
 #include "ir/print.h"
-#include "support/spelling.h"
 
 namespace kgen::compiler {
 

@@ -1,0 +1,3 @@
+kgen_test(frontend_test
+  SOURCES corpus_test.cpp
+  LINKS kgen_compiler kgen_runtime_tensor_io)
