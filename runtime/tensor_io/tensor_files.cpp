@@ -34,10 +34,11 @@ std::string shell_quoted(std::string_view text) {
 
 // The paths are the script's arguments, so that no file's name can become code.
 std::string conversion(const std::string& file, std::string_view script) {
-  std::string converted = fs::path(file).replace_extension(".safetensors");
-  if (converted == file) converted = fs::path(file).replace_extension(".converted.safetensors");
+  fs::path converted = fs::path(file).replace_extension(".safetensors");
+  std::error_code unknown;
+  while (fs::exists(converted, unknown)) converted.replace_extension(".new.safetensors");
   return kgen::format("convert it with:\n  python -c \"{}\" {} {}", script, shell_quoted(file),
-                      shell_quoted(converted));
+                      shell_quoted(converted.string()));
 }
 
 // Files are told apart by their content, since their extensions often lie.

@@ -1,0 +1,129 @@
+#pragma GCC visibility push(default)
+#include "tests/runtime/recording_driver.h"
+#pragma GCC visibility pop
+
+#include <cstdint>
+#include <cstdio>
+#include <sstream>
+
+namespace {
+
+RecordingDriver state;
+
+template <typename... Words>
+CUresult record(const char* verb, const Words&... words) {
+  std::ostringstream line;
+  line << verb;
+  ((line << ' ' << words), ...);
+  state.calls.push_back(line.str());
+  return CUDA_SUCCESS;
+}
+
+template <typename T, typename Value>
+CUresult answer(T* place, Value value) {
+  *place = value;
+  return CUDA_SUCCESS;
+}
+
+// Handles and addresses are never followed, so they need only differ.
+template <typename Handle>
+CUresult create(Handle* handle) {
+  static uintptr_t serial = 0;
+  ++state.live_objects;
+  return answer(handle, reinterpret_cast<Handle>(++serial << 40));
+}
+
+CUresult destroy() {
+  --state.live_objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult wait() {
+  record("wait");
+  return state.synchronize_result;
+}
+
+}  // namespace
+
+RecordingDriver* recording_driver() { return &state; }
+
+CUresult cuDriverGetVersion(int* version) { return answer(version, state.version); }
+CUresult cuInit(unsigned) { return state.init_result; }
+CUresult cuGetErrorName(CUresult, const char**) { return CUDA_ERROR_INVALID_VALUE; }
+CUresult cuGetErrorString(CUresult, const char** text) { return answer(text, "as scripted"); }
+
+CUresult cuDeviceGetCount(int* count) { return answer(count, state.device_count); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return answer(device, ordinal); }
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return answer(bytes, size_t{80} << 30); }
+CUresult cuDeviceGetName(char* name, int size, CUdevice) {
+  std::snprintf(name, size, "Recorder");
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return answer(value, state.compute_capability / 10);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+      return answer(value, state.compute_capability % 10);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, 114);
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return create(context); }
+CUresult cuDevicePrimaryCtxRelease(CUdevice) { return destroy(); }
+CUresult cuCtxSetCurrent(CUcontext) { return CUDA_SUCCESS; }
+CUresult cuCtxSynchronize() { return wait(); }
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  record("allocate", bytes);
+  void* start = nullptr;
+  create(&start);
+  return answer(address, reinterpret_cast<CUdeviceptr>(start));
+}
+CUresult cuMemFree(CUdeviceptr) { return destroy(); }
+CUresult cuMemcpyHtoD(CUdeviceptr, const void*, size_t bytes) { return record("upload", bytes); }
+CUresult cuMemcpyDtoH(void*, CUdeviceptr, size_t bytes) { return record("download", bytes); }
+CUresult cuMemcpyDtoDAsync(CUdeviceptr, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return record("copy", bytes, "from", from, "on", stream);
+}
+CUresult cuMemsetD32Async(CUdeviceptr, unsigned, size_t words, CUstream) {
+  return record("fill", words);
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return create(stream); }
+CUresult cuStreamDestroy(CUstream) { return destroy(); }
+CUresult cuStreamSynchronize(CUstream) { return wait(); }
+CUresult cuEventCreate(CUevent* event, unsigned) { return create(event); }
+CUresult cuEventDestroy(CUevent) { return destroy(); }
+CUresult cuEventRecord(CUevent, CUstream stream) { return record("event on", stream); }
+CUresult cuEventSynchronize(CUevent) { return wait(); }
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return answer(milliseconds, start < end ? 1.5f : -1.5f);
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  record("load", static_cast<const char*>(image));
+  return create(module);
+}
+CUresult cuModuleUnload(CUmodule) { return destroy(); }
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  record("find", name);
+  return answer(function, reinterpret_cast<CUfunction>(module));
+}
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int value) {
+  return record("opt in to", value);
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType type, cuuint32_t rank, void*,
+                                const cuuint64_t* sizes, const cuuint64_t*, const cuuint32_t*,
+                                const cuuint32_t*, CUtensorMapInterleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                CUtensorMapFloatOOBfill) {
+  return record("map", sizes[rank - 1], "type", type, "swizzle", swizzle, "promotion", promotion);
+}
+
+CUresult cuLaunchKernel(CUfunction, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+                        unsigned, unsigned shared_bytes, CUstream stream, void**, void**) {
+  return record("launch", blocks, "x", threads, "shared", shared_bytes, "on", stream);
+}

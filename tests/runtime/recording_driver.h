@@ -1,0 +1,20 @@
+// A driver library that poses as a GPU, runs nothing, and writes down what it is asked to do.
+#pragma once
+
+#include <cuda.h>
+
+#include <string>
+#include <vector>
+
+struct RecordingDriver {
+  int version = 13000;
+  int device_count = 1;
+  int compute_capability = 90;
+  CUresult init_result = CUDA_SUCCESS;
+  CUresult synchronize_result = CUDA_SUCCESS;
+
+  std::vector<std::string> calls;  // those that load, allocate, queue or wait
+  int live_objects = 0;
+};
+
+extern "C" RecordingDriver* recording_driver();
