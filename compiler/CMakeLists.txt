@@ -14,6 +14,13 @@ kgen_library(
     lowering/reductions.cpp
     lowering/shapes.cpp
     rewrite.cpp rewrite.h
+    rewrites/hoist_means.cpp
+    rewrites/needless_maxima.cpp
+    rewrites/passes.h
+    rewrites/rewriter.cpp rewrites/rewriter.h
+    rewrites/simplify.cpp
+    rewrites/split_moments.cpp
+    rewrites/windows.cpp
     spec.cpp spec.h
     value.cpp value.h
   USES ir support

@@ -1,0 +1,116 @@
+#include "compiler/rewrites/rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/geometry.h"
+#include "ir/map_ops.h"
+#include "ir/print.h"
+
+namespace kgen::compiler {
+namespace {
+
+ir::Graph without_dead_nodes(ir::Graph graph) {
+  std::vector<bool> is_live(graph.size());
+  for (const ir::Output& output : graph.outputs) is_live[output.node] = true;
+  for (ir::NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!is_live[id]) continue;
+    for (const ir::NodeId operand : graph[id].operands) is_live[operand] = true;
+  }
+
+  std::vector<ir::NodeId> new_ids(graph.size());
+  std::vector<ir::Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    if (!is_live[id] && !nodes[id].tensor_name()) continue;
+    for (ir::NodeId& operand : nodes[id].operands) operand = new_ids[operand];
+    new_ids[id] = graph.size();
+    graph.nodes.push_back(std::move(nodes[id]));
+  }
+  for (ir::Output& output : graph.outputs) output.node = new_ids[output.node];
+  return graph;
+}
+
+// From the axis's stride to that of the axis before it.
+ir::Interval strides_of(const ir::Shape& shape, int axis) {
+  const int64_t stride =
+      ir::extent_of(shape, ir::axis_range(axis + 1, static_cast<int>(shape.size())));
+  return {stride, stride * shape[axis]};
+}
+
+}  // namespace
+
+ir::Graph Rewriter::apply(const ir::Graph& graph, const Rule& rule) {
+  Rewriter rewriter;
+  rewriter.graph_ = graph;
+  rewriter.graph_.nodes.clear();
+  for (ir::NodeId old = 0; old < graph.size(); ++old) {
+    ir::Node node = graph[old];
+    for (ir::NodeId& operand : node.operands) operand = rewriter.copy_of(operand);
+    rewriter.set_origin(node.origin);
+    const std::optional<ir::NodeId> replacement = rule(rewriter, old);
+    const ir::NodeId copy = replacement ? *replacement : rewriter.append(std::move(node));
+    KGEN_CHECK(rewriter.shape(copy) == graph[old].shape &&
+                   rewriter.batch_axis(copy) == graph[old].batch_axis,
+               "`{}` cannot stand for `{}`", ir::print(rewriter.graph_, copy),
+               ir::print(graph, old));
+    rewriter.copies_.push_back(copy);
+  }
+  for (ir::Output& output : rewriter.graph_.outputs) output.node = rewriter.copy_of(output.node);
+  return without_dead_nodes(std::move(rewriter.graph_));
+}
+
+ir::NodeId Rewriter::reshape_like(ir::NodeId x, const ir::Node& model) {
+  return reshape(x, model.shape, model.batch_axis);
+}
+
+ir::NodeId Rewriter::append(ir::Node node) {
+  if (is_reshape(node) && is_reshape(graph_[node.operands[0]])) {
+    return reshape_like(before_reshape(graph_, node.operands[0]), node);
+  }
+  const ir::NodeId id = Builder::append(std::move(node));
+  const std::string line = ir::print(graph_, id);
+  const auto [equal, is_new] = by_definition_.emplace(line.substr(line.find('=')), id);
+  if (!is_new) graph_.nodes.pop_back();
+  return equal->second;
+}
+
+bool is_map(const ir::Node& node, std::string_view name) {
+  const auto* map = node.as<ir::Map>();
+  return map && map->op->name == name;
+}
+
+bool is_reshape(const ir::Node& node) {
+  const auto* view = node.as<ir::View>();
+  return view && view->kind == ir::View::Kind::kReshape;
+}
+
+ir::NodeId before_reshape(const ir::Graph& graph, ir::NodeId id) {
+  return is_reshape(graph[id]) ? graph[id].operands[0] : id;
+}
+
+std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,
+                                      const ir::Node& other) {
+  llvm::SmallVector<ir::Interval, 4> runs;  // of neighbouring axes
+  for (const int axis : axes) {
+    const ir::Interval strides = strides_of(node.shape, axis);
+    if (!runs.empty() && runs.back().begin == strides.end) {
+      runs.back().begin = strides.begin;
+    } else {
+      runs.push_back(strides);
+    }
+  }
+
+  ir::Axes matching;
+  for (int axis = 0; axis < std::ssize(other.shape); ++axis) {
+    if (other.shape[axis] == 1 || other.batch_axis == axis) continue;
+    const ir::Interval strides = strides_of(other.shape, axis);
+    const auto covers = [&](ir::Interval run) {
+      return run.begin <= strides.begin && strides.end <= run.end;
+    };
+    if (std::ranges::any_of(runs, covers)) matching.push_back(axis);
+  }
+  if (ir::extent_of(other.shape, matching) != ir::extent_of(node.shape, axes)) return std::nullopt;
+  return matching;
+}
+
+}  // namespace kgen::compiler

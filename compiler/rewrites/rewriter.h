@@ -1,0 +1,50 @@
+// Copies a graph node by node, letting a rule put something else in a node's place.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace kgen::compiler {
+
+// Whatever it builds is tidy: equal nodes are one, a reshape of a reshape is one reshape or none,
+// and no node is dead but an input or a weight.
+class Rewriter : public ir::Builder {
+ public:
+  // Is given a node of the old graph. Returns its replacement in the new one, or nothing to keep
+  // it.
+  using Rule = std::function<std::optional<ir::NodeId>(Rewriter&, ir::NodeId old)>;
+
+  static ir::Graph apply(const ir::Graph& graph, const Rule& rule);
+
+  // What stands for an earlier node of the old graph.
+  ir::NodeId copy_of(ir::NodeId old) const { return copies_[old]; }
+
+  // `x` under the shape of `model`, a node of the old graph.
+  ir::NodeId reshape_like(ir::NodeId x, const ir::Node& model);
+
+ private:
+  ir::NodeId append(ir::Node node) override;
+
+  std::vector<ir::NodeId> copies_;
+  std::unordered_map<std::string, ir::NodeId> by_definition_;
+};
+
+// ---- Questions that rules ask ----
+
+bool is_map(const ir::Node& node, std::string_view name);
+bool is_reshape(const ir::Node& node);
+
+// The node's operand if it is a reshape, and else the node.
+ir::NodeId before_reshape(const ir::Graph& graph, ir::NodeId id);
+
+// The axes of `other`, a reshape of `node` or the reverse, that run over the same elements as
+// `axes` of `node` do. None if a reshape has merged one of them with an axis outside.
+std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,
+                                      const ir::Node& other);
+
+}  // namespace kgen::compiler
