@@ -76,7 +76,11 @@ Driver Driver::open(const std::string& library) {
   if (void* entry = dlsym(handle, KGEN_EMULATOR_ENTRY_POINT)) {
     driver.emulator_ = reinterpret_cast<KgenEmulatorEntryPoint>(entry)();
   }
-  driver.check(driver->cuDriverGetVersion(&driver.version_), "ask " + library + " for its version");
+  const CUresult answer = driver->cuDriverGetVersion(&driver.version_);
+  if (answer == CUDA_ERROR_STUB_LIBRARY) {
+    throw MachineError(library + " is the CUDA toolkit's stub for linking, not a driver");
+  }
+  driver.check(answer, "ask " + library + " for its version");
   if (missing) {
     throw MachineError(kgen::format(
         "{} supports CUDA {} and lacks {}; install an NVIDIA driver for CUDA {} or later", library,

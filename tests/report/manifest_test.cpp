@@ -79,14 +79,15 @@ json to_json(const YAML::Node& node) {
 // `record` has the keys of a manifest.
 void expect_digests(const json& record, std::initializer_list<std::string> parts) {
   for (const std::string& part : parts) {
-    EXPECT_EQ(document_digest(record.at(part)), record.at("run").at("spec").at(part + "Digest"))
+    EXPECT_EQ(json(document_digest(record.at(part))),
+              record.at("run").at("spec").at(part + "Digest"))
         << part;
   }
 }
 
 void expect_all_digests(const json& record) {
   expect_digests(record, {"workload", "implementation", "protocol", "environment"});
-  const std::string operation = document_digest(record.at("operation"));
+  const json operation = document_digest(record.at("operation"));
   EXPECT_EQ(operation, record.at("/workload/spec/operationSpecDigest"_json_pointer));
   EXPECT_EQ(operation, record.at("/implementation/spec/operation/specDigest"_json_pointer));
 }
@@ -219,7 +220,7 @@ TEST_F(ManifestTest, LongTextIsCutWithoutMergingGraphs) {
   run.expression.back() = 'y';
   EXPECT_NE(at("/run/spec/workloadDigest"), first);
   EXPECT_EQ(at("/operation/spec/semantics/expression").get<std::string>().size(), 2000u);
-  EXPECT_EQ(at("/kgen/expression"), run.expression);
+  EXPECT_EQ(at("/kgen/expression"), json(run.expression));
 }
 
 }  // namespace

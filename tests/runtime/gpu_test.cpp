@@ -59,6 +59,8 @@ TEST_F(GpuTest, SaysWhyThereIsNone) {
   EXPECT_TRUE(throws<MachineError>(Driver::open_gpu, {"no GPU", "has no device"}));
   recorder.init_result = CUDA_ERROR_NO_DEVICE;
   EXPECT_TRUE(throws<MachineError>(Driver::open_gpu, {"CUDA error 100", "as scripted"}));
+  recorder.version_result = CUDA_ERROR_STUB_LIBRARY;
+  EXPECT_TRUE(throws<MachineError>(Driver::open_gpu, {"stub for linking"}));
   setenv("KGEN_DRIVER", "libm.so.6", 1);
   EXPECT_TRUE(throws<MachineError>(Driver::open_gpu, {"libm.so.6 is not a CUDA driver"}));
   setenv("KGEN_DRIVER", "/nowhere/libcuda.so.1", 1);

@@ -47,7 +47,10 @@ CUresult wait() {
 
 RecordingDriver* recording_driver() { return &state; }
 
-CUresult cuDriverGetVersion(int* version) { return answer(version, state.version); }
+CUresult cuDriverGetVersion(int* version) {
+  *version = state.version;
+  return state.version_result;
+}
 CUresult cuInit(unsigned) { return state.init_result; }
 CUresult cuGetErrorName(CUresult, const char**) { return CUDA_ERROR_INVALID_VALUE; }
 CUresult cuGetErrorString(CUresult, const char** text) { return answer(text, "as scripted"); }

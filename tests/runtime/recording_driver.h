@@ -10,6 +10,7 @@ struct RecordingDriver {
   int version = 13000;
   int device_count = 1;
   int compute_capability = 90;
+  CUresult version_result = CUDA_SUCCESS;
   CUresult init_result = CUDA_SUCCESS;
   CUresult synchronize_result = CUDA_SUCCESS;
 
