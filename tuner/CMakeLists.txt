@@ -1,3 +1,30 @@
 add_subdirectory(report)
 add_subdirectory(check)
 add_subdirectory(gpu)
+
+if(NOT (TARGET kgen_codegen AND TARGET kgen_compiler_plan AND TARGET kgen_emulator))
+  return()
+endif()
+
+# The generator's identity is part of the cache's keys. An edit to it recompiles this one file.
+file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  ${PROJECT_SOURCE_DIR}/ir/* ${PROJECT_SOURCE_DIR}/compiler/* ${PROJECT_SOURCE_DIR}/codegen/*)
+list(FILTER generator_sources INCLUDE REGEX "/[a-z0-9_]+\\.(cpp|h|cuh)$")
+list(JOIN generator_sources "\n" listing)
+file(CONFIGURE OUTPUT generator_sources.txt CONTENT "${listing}")
+list(TRANSFORM generator_sources PREPEND ${PROJECT_SOURCE_DIR}/)
+add_custom_command(OUTPUT identity.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFILES=generator_sources.txt
+    -DVERSION=${PROJECT_VERSION} -DOUTPUT=identity.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/identity.cmake
+  DEPENDS ${generator_sources} ${CMAKE_CURRENT_BINARY_DIR}/generator_sources.txt identity.cmake
+  COMMENT "Hashing the generator's sources")
+
+kgen_library(
+  SOURCES choice.cpp choice.h cost_model.cpp cost_model.h device.cpp device.h doctor.cpp doctor.h
+    emit.cpp emit.h explain.cpp explain.h first_use.cpp first_use.h identity.cpp identity.h
+    profile.cpp profile.h progress.h record.cpp record.h run.cpp run.h search.h
+    search_emulator.cpp search_gpu.cpp setup.h sweep.cpp sweep.h tune.cpp tune.h winners.cpp
+    winners.h workload.cpp workload.h
+  USES codegen codegen/nvrtc compiler compiler/plan ir runtime support tuner/check tuner/gpu
+    tuner/report
+  LINKS nlohmann_json::nlohmann_json)

@@ -1,9 +1,5 @@
 #include "tuner/gpu/timer.h"
 
-#include <algorithm>
-#include <cmath>
-#include <numeric>
-
 #include "support/error.h"
 #include "tuner/report/manifest.h"
 
@@ -38,23 +34,6 @@ std::vector<Samples> time_runners(const runtime::Context& context,
     }
   }
   return samples;
-}
-
-double mean(const Samples& samples) {
-  return std::accumulate(samples.begin(), samples.end(), 0.0) / static_cast<double>(samples.size());
-}
-
-double median(Samples samples) {
-  std::sort(samples.begin(), samples.end());
-  return std::midpoint(samples[(samples.size() - 1) / 2], samples[samples.size() / 2]);
-}
-
-double mean_uncertainty(const Samples& samples) {
-  const double centre = mean(samples);
-  double sum_of_squares = 0;
-  for (const double sample : samples) sum_of_squares += (sample - centre) * (sample - centre);
-  const auto count = static_cast<double>(samples.size());
-  return 1.96 * std::sqrt(sum_of_squares / (count - 1) / count);
 }
 
 }  // namespace kgen::tuner

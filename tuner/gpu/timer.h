@@ -1,4 +1,4 @@
-// The stopwatch: the `cuda_events` protocol, and the statistics of its samples.
+// The stopwatch: the `cuda_events` protocol.
 #pragma once
 
 #include <functional>
@@ -17,10 +17,5 @@ using Samples = std::vector<double>;  // milliseconds, in the order taken
 std::vector<Samples> time_runners(const runtime::Context& context,
                                   std::span<const Runner* const> runners, int trials,
                                   const std::function<void()>& on_trial);
-
-double mean(const Samples& samples);
-double median(Samples samples);
-// Half the width of the mean's 95% interval.
-double mean_uncertainty(const Samples& samples);
 
 }  // namespace kgen::tuner

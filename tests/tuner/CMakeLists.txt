@@ -1,0 +1,15 @@
+if(NOT TARGET kgen_tuner)
+  return()
+endif()
+
+add_library(scripted_driver MODULE scripted_driver.cpp)
+target_link_libraries(scripted_driver PRIVATE kgen_options deps::cuda_headers ${CMAKE_DL_LIBS})
+target_compile_definitions(scripted_driver PRIVATE KGEN_EMULATOR="$<TARGET_FILE:kgen_emulator>")
+set_target_properties(scripted_driver PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(scripted_driver kgen_emulator)
+
+kgen_test(tuner_test
+  SOURCES check_test.cpp model_test.cpp search_test.cpp toy.cpp
+  LINKS kgen_tuner
+  DEPENDS kgen kgen_emulator scripted_driver)

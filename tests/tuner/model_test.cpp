@@ -1,0 +1,107 @@
+// The cost model, and the counted profile that it prices.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/testing/files.h"
+#include "tests/tuner/toy.h"
+#include "tuner/cost_model.h"
+#include "tuner/profile.h"
+#include "tuner/workload.h"
+
+namespace kgen::tuner {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::Pointwise;
+
+double floor_of(const char* name) {
+  return floor_ms(load_workload(testing::source_dir() / "specs" / name).graph);
+}
+
+TEST(CostModel, FloorsFollowFlopsOrBytes) {
+  EXPECT_NEAR(floor_of("conv2d_mul_lrelu_gelu.yaml"), 0.761, 5e-4);
+  EXPECT_NEAR(floor_of("convt2d_mish_add_hardtanh_scale.yaml"), 0.895, 5e-4);
+}
+
+TEST(CostModel, ARaggedWaveCostsAWholeOne) {
+  const auto tensor_ms = [](int64_t tiles) {
+    return price(codegen::Work{.tensor_cycles = 1480.0 * tiles, .pieces = tiles}).ms[kTensor];
+  };
+  EXPECT_DOUBLE_EQ(tensor_ms(1), 0.001);
+  EXPECT_DOUBLE_EQ(tensor_ms(132), 0.001);
+  EXPECT_DOUBLE_EQ(tensor_ms(133), 0.002);
+}
+
+TEST(CostModel, TheBusiestPipeDecidesAndTheOthersBreakTies) {
+  const codegen::Work lean{.dram_bytes = 2.7e9, .pieces = 132};
+  codegen::Work busy = lean;
+  busy.issue_cycles = 0.5 * 1.48e6 * 132;
+  EXPECT_DOUBLE_EQ(estimate_ms(lean), 1.003);
+  EXPECT_GT(estimate_ms(busy), estimate_ms(lean));
+  EXPECT_LT(estimate_ms(busy), 1.05 * estimate_ms(lean));
+}
+
+// Each block begins with 32 special results a thread, and each row costs one a thread. The second
+// block of a pair does three times the work of the first.
+runtime::Program persistent_program(int64_t batch) {
+  runtime::Program program = toy::program("persistent", R"(
+      const auto spend = [](float v, int count) {
+        #pragma unroll 1
+        for (int k = 0; k < count; ++k) asm volatile("ex2.approx.ftz.f32 %0, %0;" : "+f"(v));
+        return v;
+      };
+      const int member = blockIdx.x % 2;
+      const float start = spend(0, 32);
+      #pragma unroll 1
+      for (int row = blockIdx.x / 2; row < batch * 16; row += gridDim.x / 2) {
+        const float value = spend(start + x[row / 16 * 64 + threadIdx.x], 1 + 2 * member);
+        if (row % 16 == 0 && member == 0) y[row / 16 * 64 + threadIdx.x] = value;
+      })",
+                                          batch);
+  program.launches.front().grid = {
+      .work_items = {0, 16}, .blocks_per_group = 2, .persistent = true};
+  return program;
+}
+
+TEST(Profile, APersistentKernelCostsItsStartAndTheTurnsOfTheBusiestSm) {
+  Progress silent;
+  const Profile counted = profile(toy::graph(100), persistent_program(100), silent);
+  EXPECT_THAT(counted.counted_batches, ElementsAre(1, 2));
+  // 1600 rows over 66 pairs of blocks are 25 turns; 64 threads take 4 cycles for a result each.
+  EXPECT_DOUBLE_EQ(counted.kernels[0].loads[kSpecial], 4 * (32 + 3 * 25));
+  EXPECT_DOUBLE_EQ(counted.dram_bytes(), 2 * 100 * 64 * sizeof(float));
+
+  const Profile whole = profile_whole_batch(toy::graph(100), persistent_program(100), silent);
+  EXPECT_EQ(whole.kernels[0].loads[kSpecial], counted.kernels[0].loads[kSpecial]);
+  EXPECT_EQ(whole.kernels[0].loads[kL2], counted.kernels[0].loads[kL2]);
+  EXPECT_NEAR(whole.counted_ms() / counted.counted_ms(), 1, 0.02);
+}
+
+TEST(Profile, ABlockThatSpansSamplesIsCountedFull) {
+  runtime::Program program = toy::program("spanning", R"(
+      for (int row = blockIdx.x * 8; row < min(batch, blockIdx.x * 8 + 8); ++row) {
+        y[row * 64 + threadIdx.x] = 2 * x[row * 64 + threadIdx.x];
+      })",
+                                          2400);
+  program.launches.front().grid.items_per_group = 8;
+  Progress silent;
+  const Profile counted = profile(toy::graph(2400), program, silent);
+  EXPECT_THAT(counted.counted_batches, ElementsAre(8, 16));
+  EXPECT_THAT(counted.kernels[0].loads,
+              Pointwise(DoubleNear(1e-6),
+                        profile_whole_batch(toy::graph(2400), program, silent).kernels[0].loads));
+}
+
+TEST(Profile, AFixedBatchIsCountedAsItIs) {
+  ir::Graph graph = toy::graph(200);
+  graph.fixed_batch.emplace();
+  Progress silent;
+  const Profile counted = profile(graph, toy::program("toy", toy::kRight, 200), silent);
+  EXPECT_THAT(counted.counted_batches, ElementsAre(200));
+  // Two blocks on the busiest SM, each with two warps that load and store one line.
+  EXPECT_EQ(counted.kernels[0].loads[kShared], 2 * 2 * 2);
+}
+
+}  // namespace
+}  // namespace kgen::tuner

@@ -1,0 +1,181 @@
+// A driver library that passes for an H100: the emulator, with its extension hidden and a scripted
+// clock. The tuner's GPU branch is tested through it, as $KGEN_DRIVER.
+//
+// $KGEN_TEST_SCRIPT is a list of TEXT=ACT, parted by spaces. A kernel takes every act whose TEXT is
+// in its module's PTX:
+//
+//   a number   it takes so many milliseconds (1 otherwise)
+//   spiky      every fifth trial takes a hundred times as long
+//   idle       it writes nothing
+//   fault      it ruins the context
+//   tire       it ruins the context at its 50th launch
+//   hang       the next synchronisation never returns
+//   crash      it ends the process
+//
+// $KGEN_TEST_GPU replaces the device's name. $KGEN_TEST_LOG names a file that gets a letter for
+// each step of a timing: Launch, Synchronise, Flush, Record, Elapsed; and H as a kernel hangs.
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <set>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+#include "runtime/driver.h"
+
+// In two steps, so that the name is the one that cuda.h's macros have replaced.
+#define QUOTE(text) #text
+#define SYMBOL(name) QUOTE(name)
+#define EMULATED(name) reinterpret_cast<decltype(&::name)>(dlsym(emulator, SYMBOL(name)))
+
+namespace {
+
+void* const emulator = dlopen(KGEN_EMULATOR, RTLD_NOW | RTLD_LOCAL);
+
+struct Part {
+  std::set<std::string> acts;
+  float time_ms = 1;
+  int launches = 0;
+};
+
+std::map<CUmodule, Part> module_parts;
+std::map<CUfunction, Part> kernel_parts;
+bool is_ruined = false;
+bool is_hung = false;
+bool is_clock_running = false;
+float clock_ms = 0;
+
+const char* environment(const char* name, const char* otherwise) {
+  return std::getenv(name) ? std::getenv(name) : otherwise;
+}
+
+void log(char step) {
+  std::ofstream(environment("KGEN_TEST_LOG", "/dev/null"), std::ios::app) << step;
+}
+
+// A GPU is given cubins alone. One that was compiled with line information holds its own PTX.
+std::string ptx_in(const char* cubin) {
+  const auto* file = reinterpret_cast<const Elf64_Ehdr*>(cubin);
+  const auto* sections = reinterpret_cast<const Elf64_Shdr*>(cubin + file->e_shoff);
+  const char* names = cubin + sections[file->e_shstrndx].sh_offset;
+  std::string ptx;
+  for (int i = 0; i < file->e_shnum; ++i) {
+    if (std::string_view(names + sections[i].sh_name) != ".nv_debug_ptx_txt") continue;
+    ptx.assign(cubin + sections[i].sh_offset, sections[i].sh_size);
+  }
+  std::replace(ptx.begin(), ptx.end(), '\0', '\n');
+  return ptx;
+}
+
+Part part_for(const std::string& ptx) {
+  Part part;
+  std::istringstream script(environment("KGEN_TEST_SCRIPT", ""));
+  for (std::string item; script >> item;) {
+    const std::string act = item.substr(item.find('=') + 1);
+    if (ptx.find(item.substr(0, item.find('='))) == std::string::npos) continue;
+    if (std::isdigit(act.front())) part.time_ms = std::stof(act);
+    part.acts.insert(act);
+  }
+  return part;
+}
+
+CUresult get_name(char* name, int size, CUdevice) {
+  std::snprintf(name, size, "%s", environment("KGEN_TEST_GPU", "NVIDIA H100 80GB HBM3"));
+  return CUDA_SUCCESS;
+}
+
+CUresult load_module(CUmodule* module, const void* image) {
+  const std::string ptx = ptx_in(static_cast<const char*>(image));
+  const CUresult result = EMULATED(cuModuleLoadData)(module, ptx.c_str());
+  module_parts[*module] = part_for(ptx);
+  return result;
+}
+
+CUresult get_function(CUfunction* kernel, CUmodule module, const char* name) {
+  const CUresult result = EMULATED(cuModuleGetFunction)(kernel, module, name);
+  kernel_parts[*kernel] = module_parts[module];
+  return result;
+}
+
+// As on a GPU, a launch succeeds whatever its kernel goes on to do.
+CUresult launch(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                CUstream stream, void** arguments, void** extra) {
+  log('L');
+  Part& part = kernel_parts[kernel];
+  ++part.launches;
+  if (part.acts.contains("crash")) std::raise(SIGTERM);
+  is_hung |= part.acts.contains("hang");
+  is_ruined |= part.acts.contains("fault") || (part.acts.contains("tire") && part.launches == 50);
+  if (is_clock_running) {
+    clock_ms += part.time_ms * (part.acts.contains("spiky") && part.launches % 5 == 0 ? 100 : 1);
+  } else if (!part.acts.contains("idle")) {
+    is_ruined |= EMULATED(cuLaunchKernel)(kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                          shared_bytes, stream, arguments, extra) != CUDA_SUCCESS;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult synchronize() {
+  log(is_hung ? 'H' : 'S');
+  while (is_hung) pause();
+  return is_ruined ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+}
+
+CUresult fill(CUdeviceptr address, unsigned word, size_t count, CUstream stream) {
+  if (count * sizeof word != 256 << 20)
+    return EMULATED(cuMemsetD32Async)(address, word, count, stream);
+  log('F');
+  return CUDA_SUCCESS;
+}
+
+CUresult record_event(CUevent event, CUstream stream) {
+  log('R');
+  is_clock_running = !is_clock_running;
+  if (is_clock_running) clock_ms = 0;
+  return EMULATED(cuEventRecord)(event, stream);
+}
+
+CUresult elapsed_time(float* time_ms, CUevent, CUevent) {
+  log('E');
+  *time_ms = clock_ms;
+  return CUDA_SUCCESS;
+}
+
+void* find_function(const std::string& symbol) {
+#define REPLACE(name, function) \
+  if (symbol == SYMBOL(name))   \
+  return reinterpret_cast<void*>(static_cast<decltype(&::name)>(function))
+  REPLACE(cuDeviceGetName, get_name);
+  REPLACE(cuModuleLoadData, load_module);
+  REPLACE(cuModuleGetFunction, get_function);
+  REPLACE(cuLaunchKernel, launch);
+  REPLACE(cuCtxSynchronize, synchronize);
+  REPLACE(cuMemsetD32Async, fill);
+  REPLACE(cuEventRecord, record_event);
+  REPLACE(cuEventElapsedTime, elapsed_time);
+  return dlsym(emulator, symbol.c_str());
+}
+
+}  // namespace
+
+// Each export is an indirect function: dlsym calls its resolver, and gives what that returns.
+#define EXPORT(name)                                                         \
+  extern "C" decltype(&::name) resolve_##name() {                            \
+    return reinterpret_cast<decltype(&::name)>(find_function(SYMBOL(name))); \
+  }                                                                          \
+  extern "C" decltype(::name) name __attribute__((ifunc("resolve_" #name)));
+KGEN_DRIVER_FUNCTIONS(EXPORT)

@@ -1,0 +1,29 @@
+// The program that `run` uses, and that `explain`, `emit` and `profile` look at.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/setup.h"
+#include "tuner/winners.h"
+#include "tuner/workload.h"
+
+namespace kgen::tuner {
+
+struct Choice {
+  enum class Source { kHand, kCache, kModel, kFallback };
+
+  Source source = Source::kModel;
+  std::string variant;
+  runtime::Program program;
+  std::optional<report::Measurement> measurement;  // of a cached winner
+  std::vector<Attempt> attempts;                   // of the sweep that chose it
+};
+
+const char* name_of(Choice::Source source);
+
+// The variant named by hand, else the cached winner, else the model's first choice that compiles.
+Choice choose_program(const Workload& workload, const Setup& setup);
+
+}  // namespace kgen::tuner

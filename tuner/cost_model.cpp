@@ -1,0 +1,84 @@
+#include "tuner/cost_model.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/cost.h"
+
+namespace kgen::tuner {
+namespace {
+
+// NVIDIA's data sheet gives 495 TFLOP/s of dense TF32 at the boost clock, which the power limit
+// does not sustain under a full tensor load. Floors are stated at this rate.
+constexpr double kFlopsPerMs = 400e9;
+
+// The clock that this rate implies for 132 SMs of 1024 TF32 multiply-adds a cycle.
+constexpr double kCyclesPerMs = 1.48e6;
+
+// The data sheet gives 3.35 TB/s; a copy reaches about nine tenths of it.
+constexpr double kDramBytesPerMs = 3.0e9;
+
+// What the 128 x 128 TMA GEMM of github.com/ahmadsharif1/cuda_study must read from the L2 at its
+// reported 238 TFLOP/s, without multicast.
+constexpr double kL2BytesPerMs = 7.4e9;
+
+// The last three are assumptions, which no GPU has calibrated.
+constexpr double kBestUtilisation = 0.9;  // of the busiest pipe
+constexpr double kLaunchMs = 0.003;
+// Pipes never overlap perfectly. Of two variants with one bottleneck, this also puts first the one
+// with less other work.
+constexpr double kExposedShare = 0.04;
+
+}  // namespace
+
+const char* name_of(Pipe pipe) {
+  constexpr const char* kNames[kPipeCount] = {"tensor", "dram", "l2", "shared", "special", "issue"};
+  return kNames[pipe];
+}
+
+Pipe PipeTimes::busiest() const {
+  return static_cast<Pipe>(std::max_element(ms.begin(), ms.end()) - ms.begin());
+}
+
+PipeTimes price(const PipeLoads& loads) {
+  PipeTimes times;
+  for (const Pipe pipe : {kTensor, kShared, kSpecial, kIssue}) {
+    times.ms[pipe] = loads[pipe] / kCyclesPerMs;
+  }
+  times.ms[kDram] = loads[kDram] / kDramBytesPerMs;
+  times.ms[kL2] = loads[kL2] / kL2BytesPerMs;
+  return times;
+}
+
+PipeTimes price(const codegen::Work& work) {
+  // A last, ragged wave takes as long as a full one.
+  const int64_t waves = (work.pieces + kModelSmCount - 1) / kModelSmCount;
+  const double busiest_share = static_cast<double>(waves) / static_cast<double>(work.pieces);
+  PipeLoads loads;
+  loads[kTensor] = work.tensor_cycles * busiest_share;
+  loads[kShared] = work.shared_cycles * busiest_share;
+  loads[kSpecial] = work.special_cycles * busiest_share;
+  loads[kIssue] = work.issue_cycles * busiest_share;
+  loads[kDram] = work.dram_bytes;
+  loads[kL2] = work.l2_bytes;
+  return price(loads);
+}
+
+double estimate_ms(const codegen::Work& work) {
+  const PipeTimes times = price(work);
+  const double others_ms = std::accumulate(times.ms.begin(), times.ms.end(), -times.busiest_ms());
+  return times.busiest_ms() / kBestUtilisation + kExposedShare * others_ms + kLaunchMs;
+}
+
+double estimate_ms(const codegen::Variant& variant) {
+  double total_ms = 0;
+  for (const codegen::KernelSummary& kernel : variant.kernels) total_ms += estimate_ms(kernel.work);
+  return total_ms;
+}
+
+double floor_ms(const ir::Graph& graph) {
+  return std::max(ir::useful_flops(graph) / kFlopsPerMs,
+                  ir::least_dram_bytes(graph) / kDramBytesPerMs);
+}
+
+}  // namespace kgen::tuner

@@ -1,0 +1,45 @@
+// What kgen makes of a spec, in the spec's own terms.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tuner/choice.h"
+#include "tuner/cost_model.h"
+
+namespace kgen::tuner {
+
+struct NamedShape {
+  std::string name;
+  ir::Shape shape;
+};
+
+struct KernelExplanation {
+  std::string name;
+  runtime::Product product = runtime::Product::kNone;
+  std::string description;  // its ops, and why it ends where it does
+  PipeTimes pipes;          // as the model prices the plan
+  double estimated_ms = 0;
+  double dram_bytes = 0;
+};
+
+struct Explanation {
+  std::vector<NamedShape> inputs;
+  std::vector<NamedShape> weights;
+  std::vector<NamedShape> ops;  // each with the shape of its result
+  std::vector<NamedShape> outputs;
+  std::vector<std::pair<std::string, int64_t>> parameters;
+  std::string plan;  // all the kernels' descriptions, and the work on weights alone
+  std::vector<KernelExplanation> kernels;
+  double floor_ms = 0;
+  double estimated_ms = 0;
+  double least_dram_bytes = 0;
+  double dram_bytes = 0;
+  std::vector<Attempt> variants;             // all of them, the best estimate first
+  std::vector<codegen::Rejection> rejected;  // by the tile space, the compiler or a check
+};
+
+Explanation explain(const Workload& workload, const Choice& choice, const codegen::Target& target);
+
+}  // namespace kgen::tuner

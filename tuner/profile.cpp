@@ -1,0 +1,212 @@
+#include "tuner/profile.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "ir/cost.h"
+#include "support/error.h"
+#include "tuner/check/emulation.h"
+#include "tuner/check/runner.h"
+
+namespace kgen::tuner {
+namespace {
+
+constexpr Pipe kSmPipes[] = {kTensor, kShared, kSpecial, kIssue};
+
+constexpr double kSectorBytes = 32;
+constexpr double kSpecialResultsPerCycle = 16;
+constexpr double kIssueSlotsPerCycle = 4;
+
+// So few that a persistent kernel has the same blocks at both batches, and only its tiles differ.
+constexpr int kSampleSmCount = 8;
+
+// A sample batch is raised no further than to this much work.
+constexpr double kCheapFlops = 1e9;
+constexpr double kCheapBytes = 2e7;
+
+using BlockLoads = std::vector<PipeLoads>;  // of one launch, by block
+
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+PipeLoads loads_of(const KgenEmulatorCounters& counters) {
+  PipeLoads loads;
+  loads[kTensor] = counters.tensor_cycles;
+  loads[kShared] = counters.shared_wavefronts;
+  loads[kSpecial] = counters.special_results / kSpecialResultsPerCycle;
+  loads[kIssue] = counters.issue_slots / kIssueSlotsPerCycle;
+  loads[kL2] = kSectorBytes * (counters.l2_sectors_read + counters.l2_sectors_written);
+  loads[kDram] = kSectorBytes * (counters.dram_sectors_read + counters.dram_sectors_written);
+  return loads;
+}
+
+// One for each of the program's launches, at the graph's batch.
+std::vector<BlockLoads> count(const ir::Graph& graph, const runtime::Program& program, int sm_count,
+                              Progress& progress) {
+  const std::string activity = kgen::format("counting at batch {}", graph.batch);
+  progress.advance(activity, 0, 0);
+  const Emulation emulation(
+      program,
+      {{"sms", std::to_string(sm_count)}, {"counters", "1"}, {"checks", "0"}, {"seed", "0"}},
+      progress.counter(activity));
+  const KgenEmulator& emulator = emulation.emulator();
+  Operands operands(emulation.context(), program, draw_tensors(graph));
+  const Runner runner(program, operands);
+  emulator.clear_launches();  // those that packed the weights
+  runner.launch();
+
+  std::vector<BlockLoads> launches(program.launches.size());
+  for (size_t i = 0; i < launches.size(); ++i) {
+    while (const KgenEmulatorCounters* block = emulator.block_counters(i, launches[i].size())) {
+      launches[i].push_back(loads_of(*block));
+    }
+    KGEN_CHECK(!launches[i].empty(), "{} was not counted", program.launches[i].kernel);
+  }
+  emulator.clear_launches();
+  return launches;
+}
+
+// Over the blocks `first`, `first + stride`...
+double sum(const BlockLoads& blocks, Pipe pipe, size_t first = 0, size_t stride = 1) {
+  double total = 0;
+  for (size_t block = first; block < blocks.size(); block += stride) total += blocks[block][pipe];
+  return total;
+}
+
+// How a launch's work is dealt out. A turn is the work items that a group of blocks takes at once.
+struct Deal {
+  int64_t groups;
+  int64_t turns;
+
+  Deal(const runtime::Grid& grid, int64_t batch, int sm_count)
+      : groups(grid.blocks(batch, sm_count) / grid.blocks_per_group),
+        turns(divide_up(grid.work_items.at(batch), grid.items_per_group)) {}
+};
+
+struct Cost {
+  double per_group = 0;
+  double per_turn = 0;
+
+  double of(int64_t groups, int64_t turns) const { return per_group * groups + per_turn * turns; }
+};
+
+// One launch, counted at a batch and at twice that.
+class Extrapolation {
+ public:
+  Extrapolation(const runtime::Grid& grid, int64_t batch, const BlockLoads& once,
+                const BlockLoads& twice)
+      : grid_(grid), batch_(batch), once_(once), twice_(twice) {}
+
+  PipeLoads at(int64_t batch) const {
+    const Deal deal(grid_, batch, kModelSmCount);
+    PipeLoads loads;
+    for (const Pipe pipe : kSmPipes) loads[pipe] = load_on_busiest_sm(pipe, deal);
+    loads[kL2] = fit(kL2).of(deal.groups, deal.turns);
+    // Distinct sectors follow the tensors' sizes, whatever the tiles are.
+    const double bytes = sum(once_, kDram);
+    const double bytes_per_sample = (sum(twice_, kDram) - bytes) / batch_;
+    loads[kDram] = bytes + bytes_per_sample * (batch - batch_);
+    return loads;
+  }
+
+ private:
+  // Solves load = per_group * groups + per_turn * turns at the two batches.
+  Cost fit(Pipe pipe, size_t first = 0, size_t stride = 1) const {
+    const Deal a(grid_, batch_, kSampleSmCount);
+    const Deal b(grid_, 2 * batch_, kSampleSmCount);
+    const double load_a = sum(once_, pipe, first, stride);
+    const double load_b = sum(twice_, pipe, first, stride);
+    const double determinant = a.groups * b.turns - b.groups * a.turns;
+    // Where each group takes one turn, the two costs cannot be told apart, and need not be.
+    if (determinant == 0) return {.per_turn = load_b / b.turns};
+    return {.per_group = (load_a * b.turns - load_b * a.turns) / determinant,
+            .per_turn = (load_b * a.groups - load_a * b.groups) / determinant};
+  }
+
+  double load_on_busiest_sm(Pipe pipe, const Deal& deal) const {
+    const int width = grid_.blocks_per_group;
+    if (!grid_.persistent) {
+      const int64_t blocks = deal.groups * width;
+      const double per_block = fit(pipe).of(deal.groups, deal.turns) / blocks;
+      return per_block * divide_up(blocks, kModelSmCount);
+    }
+    // Each block has an SM to itself, and the blocks of a group need not have equal shares.
+    double busiest = 0;
+    for (int member = 0; member < width; ++member) {
+      busiest =
+          std::max(busiest, fit(pipe, member, width).of(1, divide_up(deal.turns, deal.groups)));
+    }
+    return busiest;
+  }
+
+  const runtime::Grid& grid_;
+  int64_t batch_;
+  const BlockLoads& once_;
+  const BlockLoads& twice_;
+};
+
+// A turn that is only partly filled would distort the cost of all. So this is the smallest power of
+// two that fills every launch's turns, or the largest that is cheap.
+int64_t sample_batch(const ir::Graph& graph, const runtime::Program& program) {
+  for (int64_t batch = 1;; batch *= 2) {
+    const auto is_filled = [&](const runtime::Launch& launch) {
+      return launch.grid.work_items.at(batch) % launch.grid.items_per_group == 0;
+    };
+    if (std::all_of(program.launches.begin(), program.launches.end(), is_filled)) return batch;
+    const ir::Graph next = ir::with_batch(graph, 2 * batch);
+    const bool is_cheap =
+        ir::useful_flops(next) <= kCheapFlops && ir::least_dram_bytes(next) <= kCheapBytes;
+    if (!is_cheap || next.batch > graph.batch) return batch;
+  }
+}
+
+KernelProfile kernel_profile(const runtime::Launch& launch, const PipeLoads& loads) {
+  return {launch.kernel, launch.product, loads, price(loads)};
+}
+
+}  // namespace
+
+double Profile::counted_ms() const {
+  double total_ms = 0;
+  for (const KernelProfile& kernel : kernels) total_ms += kernel.pipes.busiest_ms();
+  return total_ms;
+}
+
+double Profile::dram_bytes() const {
+  double bytes = 0;
+  for (const KernelProfile& kernel : kernels) bytes += kernel.loads[kDram];
+  return bytes;
+}
+
+Profile profile_whole_batch(const ir::Graph& graph, const runtime::Program& program,
+                            Progress& progress) {
+  const std::vector<BlockLoads> launches = count(graph, program, kModelSmCount, progress);
+  Profile result{.counted_batches = {graph.batch}};
+  for (size_t i = 0; i < launches.size(); ++i) {
+    PipeLoads loads{};
+    for (const Pipe pipe : {kDram, kL2}) loads[pipe] = sum(launches[i], pipe);
+    for (const Pipe pipe : kSmPipes) {
+      for (int sm = 0; sm < kModelSmCount; ++sm) {
+        loads[pipe] = std::max(loads[pipe], sum(launches[i], pipe, sm, kModelSmCount));
+      }
+    }
+    result.kernels.push_back(kernel_profile(program.launches[i], loads));
+  }
+  return result;
+}
+
+Profile profile(const ir::Graph& graph, const runtime::Program& program, Progress& progress) {
+  const int64_t batch = graph.fixed_batch ? graph.batch : sample_batch(graph, program);
+  if (graph.batch <= 3 * batch) return profile_whole_batch(graph, program, progress);
+
+  const auto once = count(ir::with_batch(graph, batch), program, kSampleSmCount, progress);
+  const auto twice = count(ir::with_batch(graph, 2 * batch), program, kSampleSmCount, progress);
+  Profile result{.counted_batches = {batch, 2 * batch}};
+  for (size_t i = 0; i < program.launches.size(); ++i) {
+    const runtime::Launch& launch = program.launches[i];
+    const Extrapolation extrapolation(launch.grid, batch, once[i], twice[i]);
+    result.kernels.push_back(kernel_profile(launch, extrapolation.at(graph.batch)));
+  }
+  return result;
+}
+
+}  // namespace kgen::tuner

@@ -1,0 +1,38 @@
+// The load that a program puts on each hardware pipe, counted from the instructions that it
+// executes on the emulator. docs/tuning.md says how small batches give the figures of a large one.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "runtime/program/program.h"
+#include "tuner/cost_model.h"
+#include "tuner/progress.h"
+
+namespace kgen::tuner {
+
+struct KernelProfile {
+  std::string name;
+  runtime::Product product = runtime::Product::kNone;
+  PipeLoads loads{};
+  PipeTimes pipes;
+};
+
+struct Profile {
+  std::vector<KernelProfile> kernels;    // in launch order, weight packing left out
+  std::vector<int64_t> counted_batches;  // that the emulator ran
+
+  double counted_ms() const;  // the sum of each launch's busiest pipe: a bound, not a time
+  double dram_bytes() const;
+};
+
+// At the graph's batch, on 132 SMs. `program` is one of the graph's.
+Profile profile(const ir::Graph& graph, const runtime::Program& program, Progress& progress);
+
+// The same by running the whole batch, which is what `profile` does if that is small or fixed.
+Profile profile_whole_batch(const ir::Graph& graph, const runtime::Program& program,
+                            Progress& progress);
+
+}  // namespace kgen::tuner

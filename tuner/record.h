@@ -1,0 +1,44 @@
+// What a tuning found. The cache keeps it beside the program, and the manifest is made from it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tuner/report/manifest.h"
+#include "tuner/search.h"
+#include "tuner/sweep.h"
+
+namespace kgen::tuner {
+
+struct CandidateCounts {
+  int generated = 0;
+  int compiled = 0;
+  int checked = 0;
+  int rejected = 0;  // by the compiler or a check
+};
+
+struct Record {
+  std::string variant;
+  std::vector<std::pair<std::string, int64_t>> parameters;
+  bool chosen_by_hand = false;
+  double estimated_ms = 0;
+  double floor_ms = 0;
+  Check check;
+  std::vector<Attempt> sweep;
+  std::optional<report::Measurement> measurement;
+  int64_t unix_time_s = 0;
+
+  CandidateCounts counts() const;
+};
+
+const char* name_of(Outcome outcome);
+
+// JSON text. Fields are only ever added.
+std::string encode_record(const Record& record);
+// Nothing if the text is not a record.
+std::optional<Record> decode_record(const std::string& text);
+
+}  // namespace kgen::tuner

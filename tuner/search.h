@@ -1,0 +1,56 @@
+// Finding the best of a sweep's contenders: by the clock on a GPU, and by the model without one.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "ir/graph.h"
+#include "tuner/check/compare.h"
+#include "tuner/gpu/worker.h"
+#include "tuner/progress.h"
+#include "tuner/sweep.h"
+
+namespace kgen::tuner {
+
+// The time for trying candidates. What a result cannot do without is done even when it is spent.
+class Budget {
+ public:
+  explicit Budget(double seconds) : seconds_(seconds) {}
+
+  bool is_spent(double share = 1) const {
+    return std::chrono::duration<double>(Clock::now() - start_).count() >= share * seconds_;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+  double seconds_;
+};
+
+// The check that a winner passed.
+struct Check {
+  int64_t batch = 0;
+  double tolerance = 0;
+  double error = 0;
+  double max_absolute_error = 0;
+};
+
+struct Winner {
+  const Candidate* candidate = nullptr;
+  Check check;
+  Samples samples_ms;  // of a full run of the protocol, on a GPU
+};
+
+// Both throw KernelError if no contender passes.
+Winner search_on_emulator(const ir::Graph& graph, Sweep& sweep, const Budget& budget,
+                          Progress& progress);
+Winner search_on_gpu(const ir::Graph& graph, Sweep& sweep, const Budget& budget, GpuWorker& worker,
+                     Progress& progress);
+
+// Checks the plain program against the reference at a small batch, and makes its outputs at the
+// graph's batch the worker's baseline. Gives the tolerance for comparing with that.
+Tolerance establish_baseline(const ir::Graph& graph, const runtime::Program& plain,
+                             GpuWorker& worker, Progress& progress);
+
+}  // namespace kgen::tuner

@@ -1,0 +1,100 @@
+#include "tuner/sweep.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "compiler/plan/make_plans.h"
+#include "support/error.h"
+#include "support/parallel.h"
+#include "tuner/cost_model.h"
+
+namespace kgen::tuner {
+
+void Candidate::fail(const std::string& why, Progress& progress) {
+  outcome = Outcome::kFailed;
+  reason = why;
+  median_ms.reset();
+  progress.warn(kgen::format("variant {} failed: {}", variant, why));
+}
+
+Sweep::Sweep(codegen::VariantSpace space, Builder builder)
+    : builder_(std::move(builder)), unbuildable_(std::move(space.rejections)) {
+  KGEN_CHECK(!space.variants.empty(), "the graph has no plain variant");
+  for (codegen::Variant& variant : space.variants) {
+    candidates_.push_back({{variant.name, estimate_ms(variant)}, std::move(variant)});
+  }
+  for (Candidate& candidate : candidates_) contenders_.push_back(&candidate);
+  std::stable_sort(contenders_.begin(), contenders_.end(),
+                   [](const auto* a, const auto* b) { return a->estimated_ms < b->estimated_ms; });
+}
+
+Sweep::Sweep(const ir::Graph& graph, const codegen::Target& target)
+    : Sweep(codegen::enumerate_variants(compiler::make_plans(graph), target),
+            [target](const codegen::Variant& variant) {
+              return codegen::build_program(variant, target);
+            }) {}
+
+Candidate& Sweep::find(const std::string& name) {
+  for (Candidate& candidate : candidates_) {
+    if (candidate.variant == name) return candidate;
+  }
+  throw InputError(kgen::format(
+      "this chain has no variant '{}'; `kgen explain SPEC --all` lists its {}, such as {}", name,
+      candidates_.size(), contenders_.front()->variant));
+}
+
+void Sweep::restrict_to(std::span<const std::string> names) {
+  if (names.empty()) return;
+  std::vector<Candidate*> chosen;
+  for (const std::string& name : names) chosen.push_back(&find(name));
+  std::erase_if(contenders_, [&](const Candidate* candidate) {
+    return std::find(chosen.begin(), chosen.end(), candidate) == chosen.end();
+  });
+}
+
+bool Sweep::compile(Candidate& candidate) const {
+  if (candidate.outcome == Outcome::kUntried) {
+    codegen::Build build = builder_(candidate.definition);
+    candidate.outcome = build.program ? Outcome::kCompiled : Outcome::kRejected;
+    candidate.program = std::move(build.program);
+    candidate.reason = std::move(build.rejection);
+  }
+  return candidate.program.has_value();
+}
+
+void Sweep::compile(std::span<Candidate* const> candidates, Progress& progress,
+                    const std::function<bool()>& stop) const {
+  std::mutex mutex;
+  int64_t done = 0;
+  progress.advance("compiling variants", 0, std::ssize(candidates));
+  parallel_for(std::ssize(candidates), [&](int64_t i) {
+    if (stop && stop()) return;
+    compile(*candidates[i]);
+    const std::lock_guard lock(mutex);
+    progress.advance("compiling variants", ++done, std::ssize(candidates));
+  });
+}
+
+Candidate& Sweep::plain() {
+  Candidate& plain = candidates_.front();
+  KGEN_CHECK(compile(plain), "the plain variant was rejected: {}", plain.reason);
+  return plain;
+}
+
+std::vector<Attempt> Sweep::attempts() const {
+  std::vector<Attempt> attempts;
+  for (const Attempt* attempt : contenders_) attempts.push_back(*attempt);
+  return attempts;
+}
+
+void Sweep::fail_for_want_of_winner() const {
+  std::string reasons;
+  for (const Candidate* candidate : contenders_) {
+    if (candidate->reason.empty()) continue;
+    reasons += kgen::format("\n  {}: {}", candidate->variant, candidate->reason);
+  }
+  throw KernelError("no variant is fit to run:" + reasons);
+}
+
+}  // namespace kgen::tuner

@@ -1,0 +1,78 @@
+// A graph's variants in the order of the cost model, and what has become of each.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/build.h"
+#include "codegen/variants.h"
+#include "tuner/progress.h"
+
+namespace kgen::tuner {
+
+enum class Outcome {
+  kUntried,
+  kCompiled,
+  kRejected,  // by the compiler
+  kFailed,    // its check, or it faulted or hung
+  kPassed,
+};
+
+// What is kept of a candidate after the sweep.
+struct Attempt {
+  std::string variant;
+  double estimated_ms = 0;
+  Outcome outcome = Outcome::kUntried;
+  std::string reason;               // for being rejected, or failing
+  std::optional<double> median_ms;  // measured
+};
+
+struct Candidate : Attempt {
+  codegen::Variant definition;
+  std::optional<runtime::Program> program;
+
+  void fail(const std::string& why, Progress& progress);
+};
+
+class Sweep {
+ public:
+  using Builder = std::function<codegen::Build(const codegen::Variant&)>;
+
+  Sweep(codegen::VariantSpace space, Builder builder);
+  Sweep(const ir::Graph& graph, const codegen::Target& target);
+  Sweep(const Sweep&) = delete;
+  Sweep& operator=(const Sweep&) = delete;
+
+  // Leaves only these in the running, unless there are none. Throws InputError for an unknown name.
+  void restrict_to(std::span<const std::string> names);
+
+  // The best estimate first.
+  const std::vector<Candidate*>& contenders() const { return contenders_; }
+  Candidate& find(const std::string& name);
+  const std::vector<codegen::Rejection>& unbuildable() const { return unbuildable_; }
+
+  // Compiles those still untried, on all cores and roughly in order, until `stop` says so.
+  void compile(std::span<Candidate* const> candidates, Progress& progress,
+               const std::function<bool()>& stop = {}) const;
+  // Compiles one if it is still untried, and says whether it has a program.
+  bool compile(Candidate& candidate) const;
+
+  // The plain variant, compiled. It takes any graph, and is there even if it is not a contender.
+  Candidate& plain();
+  bool is_plain(const Candidate& candidate) const { return &candidate == &candidates_.front(); }
+
+  std::vector<Attempt> attempts() const;
+  // Throws KernelError with the reasons why no contender is left.
+  [[noreturn]] void fail_for_want_of_winner() const;
+
+ private:
+  Builder builder_;
+  std::vector<Candidate> candidates_;  // as enumerated, so the plain one is first
+  std::vector<Candidate*> contenders_;
+  std::vector<codegen::Rejection> unbuildable_;
+};
+
+}  // namespace kgen::tuner
