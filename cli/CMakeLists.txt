@@ -1,0 +1,13 @@
+if(NOT TARGET kgen_tuner)
+  return()
+endif()
+
+kgen_library(
+  SOURCES command.cpp command.h console.cpp console.h doctor.cpp emit.cpp explain.cpp
+    json_lines.cpp json_lines.h profile.cpp run.cpp shared_options.cpp shared_options.h tune.cpp
+  USES ir support tuner
+  LINKS Boost::program_options nlohmann_json::nlohmann_json)
+
+add_executable(kgen main.cpp)
+target_link_libraries(kgen PRIVATE kgen_cli)
+add_dependencies(kgen kgen_emulator)

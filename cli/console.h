@@ -1,0 +1,44 @@
+// The two streams: results go to stdout, and progress and messages to stderr.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "tuner/progress.h"
+
+namespace kgen::cli {
+
+// On a terminal progress is one line, rewritten; in a log it is a line every few seconds.
+class Console : public tuner::Progress {
+ public:
+  Console();
+  ~Console() override;
+
+  void note(const std::string& message) override;
+  void warn(const std::string& message) override;
+  void advance(const std::string& activity, int64_t done, int64_t total) override;
+
+  // Throws MachineError if stdout does not take it.
+  void print(const std::string& text);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void erase_progress();
+
+  bool is_terminal_;
+  bool shows_progress_ = false;
+  std::string activity_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point last_shown_ = start_;
+};
+
+// Rows with their columns aligned, indented by two spaces.
+using Rows = std::vector<std::vector<std::string>>;
+std::string table(const Rows& rows);
+
+std::string time_text(double ms);      // "0.761 ms"
+std::string bytes_text(double bytes);  // "2.13 GB"
+
+}  // namespace kgen::cli

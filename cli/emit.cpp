@@ -1,0 +1,39 @@
+#include "tuner/emit.h"
+
+#include "cli/console.h"
+#include "cli/json_lines.h"
+#include "cli/shared_options.h"
+#include "support/format.h"
+
+namespace kgen::cli {
+namespace {
+
+constexpr Option kOut{"out", "DIR", "the folder for the files"};
+
+ExitStatus emit(const Arguments& arguments) {
+  const std::string directory = arguments.required(kOut);
+  const tuner::Workload workload = load_workloads(arguments).front();
+  Console console;
+  const tuner::Setup setup = make_setup(arguments, console);
+  const tuner::Choice choice = tuner::choose_program(workload, setup);
+  const auto files = tuner::emit(workload, choice, setup.device.target, directory);
+
+  Rows rows;
+  for (const std::filesystem::path& file : files) rows.push_back({file.string()});
+  console.print(arguments.has(kJson) ? emit_json(workload, choice, files)
+                                     : kgen::format("{}\n{}", choice_text(choice), table(rows)));
+  return kDone;
+}
+
+}  // namespace
+
+Command emit_command() {
+  return {"emit",
+          "Write the IR, CUDA C++, PTX and cubins of the kernels that `run` would use",
+          "specs/conv2d_mul_lrelu_gelu.yaml --out kernels",
+          Command::Specs::kOne,
+          with_shared_options({kOut, kVariant}),
+          emit};
+}
+
+}  // namespace kgen::cli

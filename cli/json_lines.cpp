@@ -1,0 +1,183 @@
+#include "cli/json_lines.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "ir/cost.h"
+#include "ir/print.h"
+#include "tuner/identity.h"
+#include "tuner/report/statistics.h"
+
+namespace kgen::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A path or a name need not be valid UTF-8.
+std::string line(const Json& object) {
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json about(const tuner::Workload& workload) {
+  return {{"name", workload.spec.name},
+          {"precision", ir::name_of(workload.graph.precision)},
+          {"kernels", Json::array()}};
+}
+
+Json about(const tuner::Workload& workload, const std::string& variant,
+           const runtime::Program& program) {
+  Json object = about(workload);
+  for (const runtime::Launch& launch : program.launches) {
+    object["kernels"].push_back({{"name", launch.kernel}, {"product", name_of(launch.product)}});
+  }
+  object["architecture"] = program.architecture;
+  object["variant"] = variant;
+  return object;
+}
+
+Json about(const tuner::Workload& workload, const tuner::Choice& choice) {
+  Json object = about(workload, choice.variant, choice.program);
+  object["chosen_by"] = name_of(choice.source);
+  return object;
+}
+
+Json pipes(const tuner::PipeTimes& times) {
+  Json object;
+  for (int pipe = 0; pipe < tuner::kPipeCount; ++pipe) {
+    object[name_of(static_cast<tuner::Pipe>(pipe))] = times.ms[pipe];
+  }
+  return object;
+}
+
+Json parameters(const std::vector<std::pair<std::string, int64_t>>& pairs) {
+  Json object = Json::object();
+  for (const auto& [name, value] : pairs) object[name] = value;
+  return object;
+}
+
+template <typename Tensor>
+Json shapes(const std::vector<Tensor>& tensors) {
+  Json list = Json::array();
+  for (const Tensor& tensor : tensors) {
+    list.push_back(
+        {{"name", tensor.name}, {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())}});
+  }
+  return list;
+}
+
+Json baselines(const std::vector<tuner::Comparison>& comparisons) {
+  Json list = Json::array();
+  for (const auto& [baseline, speedup] : comparisons) {
+    list.push_back({{"implementation", baseline.implementation},
+                    {"gpu", baseline.gpu},
+                    {"evidence", "published"},
+                    {"mean_ms", baseline.mean_ms},
+                    {"source", baseline.source}});
+    if (speedup) list.back()["speedup"] = *speedup;
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string tune_json(const tuner::Workload& workload, const tuner::Device& device,
+                      const tuner::TuneResult& result) {
+  const tuner::Record& record = result.tuned.record;
+  const tuner::CandidateCounts counts = record.counts();
+  Json object = about(workload, record.variant, result.tuned.program);
+  object["parameters"] = parameters(record.parameters);
+  object["device"] = device.name();
+  object["evidence"] = name_of(result.tuned.evidence());
+  object["time_ms"] = result.tuned.time_ms();
+  if (const auto& measurement = record.measurement) {
+    object["gpu"] = measurement->gpu_name;
+    object["uncertainty_ms"] = report::summarize(measurement->samples_ms).mean_margin;
+  }
+  object["estimated_ms"] = record.estimated_ms;
+  object["floor_ms"] = record.floor_ms;
+  object["cache_hit"] = result.cache_hit;
+  object["manifest"] = result.manifest.string();
+  object["candidates"] = {{"generated", counts.generated},
+                          {"compiled", counts.compiled},
+                          {"checked", counts.checked},
+                          {"rejected", counts.rejected}};
+  object["baselines"] = baselines(result.comparisons);
+  return line(object);
+}
+
+std::string run_json(const tuner::Workload& workload, const tuner::Device& device,
+                     const tuner::RunResult& result, const std::string& output_file) {
+  Json object = result.choice ? about(workload, *result.choice) : about(workload);
+  object["device"] = device.name();
+  object["output"] = output_file;
+  object["outputs"] = shapes(result.outputs);
+  return line(object);
+}
+
+std::string explain_json(const tuner::Workload& workload, const tuner::Choice& choice,
+                         const tuner::Explanation& explanation) {
+  Json object = about(workload, choice);
+  for (size_t i = 0; i < explanation.kernels.size(); ++i) {
+    const tuner::KernelExplanation& kernel = explanation.kernels[i];
+    object["kernels"][i].update({{"description", kernel.description},
+                                 {"floor_ms", kernel.pipes.busiest_ms()},
+                                 {"estimated_ms", kernel.estimated_ms},
+                                 {"dram_bytes", std::llround(kernel.dram_bytes)},
+                                 {"pipes_ms", pipes(kernel.pipes)}});
+  }
+  object["parameters"] = parameters(explanation.parameters);
+  object["floor_ms"] = explanation.floor_ms;
+  object["estimated_ms"] = explanation.estimated_ms;
+  object["least_dram_bytes"] = std::llround(explanation.least_dram_bytes);
+  object["dram_bytes"] = std::llround(explanation.dram_bytes);
+  object["inputs"] = shapes(explanation.inputs);
+  object["weights"] = shapes(explanation.weights);
+  object["ops"] = shapes(explanation.ops);
+  object["outputs"] = shapes(explanation.outputs);
+  for (const tuner::Attempt& attempt : explanation.variants) {
+    object["variants"].push_back({{"name", attempt.variant},
+                                  {"estimated_ms", attempt.estimated_ms},
+                                  {"outcome", name_of(attempt.outcome)}});
+  }
+  object["rejected"] = Json::array();
+  for (const auto& [name, reason] : explanation.rejected) {
+    object["rejected"].push_back({{"name", name}, {"reason", reason}});
+  }
+  return line(object);
+}
+
+std::string emit_json(const tuner::Workload& workload, const tuner::Choice& choice,
+                      const std::vector<std::filesystem::path>& files) {
+  Json object = about(workload, choice);
+  for (const std::filesystem::path& file : files) object["files"].push_back(file.string());
+  return line(object);
+}
+
+std::string profile_json(const tuner::Workload& workload, const tuner::Choice& choice,
+                         const tuner::Profile& profile) {
+  Json object = about(workload, choice);
+  for (size_t i = 0; i < profile.kernels.size(); ++i) {
+    const tuner::KernelProfile& kernel = profile.kernels[i];
+    object["kernels"][i].update({{"pipes_ms", pipes(kernel.pipes)},
+                                 {"dram_bytes", std::llround(kernel.loads[tuner::kDram])}});
+  }
+  object["floor_ms"] = tuner::floor_ms(workload.graph);
+  object["counted_ms"] = profile.counted_ms();
+  object["least_dram_bytes"] = std::llround(ir::least_dram_bytes(workload.graph));
+  object["dram_bytes"] = std::llround(profile.dram_bytes());
+  object["counted_batches"] = profile.counted_batches;
+  return line(object);
+}
+
+std::string doctor_json(const std::vector<tuner::Finding>& findings) {
+  Json object = {{"version", tuner::kgen_version()}, {"generator", tuner::generator_identity()}};
+  for (const tuner::Finding& finding : findings) {
+    object["findings"].push_back({{"topic", finding.topic},
+                                  {"ok", finding.is_ok},
+                                  {"needed", finding.is_needed},
+                                  {"detail", finding.detail}});
+  }
+  return line(object);
+}
+
+}  // namespace kgen::cli

@@ -1,0 +1,83 @@
+#include <cstdio>
+#include <exception>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "support/error.h"
+#include "tuner/gpu/worker.h"
+#include "tuner/identity.h"
+
+namespace kgen::cli {
+namespace {
+
+std::string overview(const std::vector<Command>& commands) {
+  Rows rows;
+  for (const Command& command : commands) rows.push_back({command.name, command.summary});
+  return kgen::format(
+      "kgen turns a chain of PyTorch ops into fused, tuned CUDA kernels.\n\n"
+      "Usage: kgen COMMAND [ARGUMENT...]\n       kgen COMMAND --help\n       kgen --version\n\n"
+      "Commands:\n{}\nExample:\n  kgen {} {}\n",
+      table(rows), commands.front().name, commands.front().example);
+}
+
+ExitStatus print(const std::string& text) {
+  Console().print(text);
+  return kDone;
+}
+
+ExitStatus dispatch(const std::vector<std::string>& words) {
+  const std::vector<Command> commands = {tune_command(), run_command(),     explain_command(),
+                                         emit_command(), profile_command(), doctor_command()};
+  if (words.empty()) throw InputError("name a command.\n\n" + overview(commands));
+  const std::string& first = words.front();
+  if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
+  if (first == "--version") {
+    return print(kgen::format("kgen {} (generator {})\n", tuner::kgen_version(),
+                              tuner::generator_identity()));
+  }
+  if (first == tuner::kWorkerCommand) {
+    tuner::serve_as_worker();
+    return kDone;
+  }
+  for (const Command& command : commands) {
+    if (first != command.name) continue;
+    const auto arguments = parse_arguments(command, {words.begin() + 1, words.end()});
+    return arguments ? command.run(*arguments) : print(help_text(command));
+  }
+  throw InputError(
+      kgen::format("'{}' is not a command; give one of {}", first,
+                   join(commands, ", ", [](const Command& command) { return command.name; })));
+}
+
+// A message stands alone on its line, since one about a spec must start with its place.
+ExitStatus fail(ExitStatus status, const std::string& message) {
+  std::fprintf(stderr, "%s\n", message.c_str());
+  return status;
+}
+
+ExitStatus run_and_report(const std::vector<std::string>& words) {
+  try {
+    return dispatch(words);
+  } catch (const KernelError& error) {
+    return fail(kCheckFailed, error.what());
+  } catch (const InputError& error) {
+    return fail(kBadInput, error.what());
+  } catch (const MachineError& error) {
+    return fail(kMissingFromMachine, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(kMissingFromMachine,
+                "this machine has too little memory for the chain's tensors; try smaller shapes");
+  } catch (const std::exception& error) {
+    return fail(kOurBug,
+                kgen::format("{}\nThis is a bug in kgen {}. Please report it, with the spec.",
+                             error.what(), tuner::kgen_version()));
+  }
+}
+
+}  // namespace
+}  // namespace kgen::cli
+
+int main(int argc, char** argv) { return kgen::cli::run_and_report({argv + 1, argv + argc}); }

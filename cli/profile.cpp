@@ -1,0 +1,61 @@
+#include "tuner/profile.h"
+
+#include "cli/console.h"
+#include "cli/json_lines.h"
+#include "cli/shared_options.h"
+#include "ir/cost.h"
+#include "support/format.h"
+
+namespace kgen::cli {
+namespace {
+
+Rows pipe_rows(const tuner::Profile& profile) {
+  Rows rows = {{"kernel"}};
+  for (int pipe = 0; pipe < tuner::kPipeCount; ++pipe) {
+    rows.back().emplace_back(name_of(static_cast<tuner::Pipe>(pipe)));
+  }
+  rows.back().emplace_back("busiest");
+  for (const tuner::KernelProfile& kernel : profile.kernels) {
+    rows.push_back({kernel.name});
+    for (const double ms : kernel.pipes.ms) rows.back().push_back(kgen::format("{:.4f}", ms));
+    rows.back().emplace_back(name_of(kernel.pipes.busiest()));
+  }
+  return rows;
+}
+
+std::string summary(const ir::Graph& graph, const tuner::Choice& choice,
+                    const tuner::Profile& profile) {
+  const Rows totals = {{"counted", time_text(profile.counted_ms()),
+                        "each launch's busiest pipe: a bound, not a time"},
+                       {"floor", time_text(tuner::floor_ms(graph))},
+                       {"DRAM", bytes_text(profile.dram_bytes()),
+                        "of at least " + bytes_text(ir::least_dram_bytes(graph))}};
+  return kgen::format("{}: {}\n\nLoad in ms on an {} at batch {}, counted at batch {}\n{}\n{}",
+                      choice.program.name, choice_text(choice), tuner::kModelGpu, graph.batch,
+                      join(profile.counted_batches, " and "), table(pipe_rows(profile)),
+                      table(totals));
+}
+
+ExitStatus profile(const Arguments& arguments) {
+  const tuner::Workload workload = load_workloads(arguments).front();
+  Console console;
+  const tuner::Setup setup = make_setup(arguments, console);
+  const tuner::Choice choice = tuner::choose_program(workload, setup);
+  const tuner::Profile profile = tuner::profile(workload.graph, choice.program, console);
+  console.print(arguments.has(kJson) ? profile_json(workload, choice, profile)
+                                     : summary(workload.graph, choice, profile));
+  return kDone;
+}
+
+}  // namespace
+
+Command profile_command() {
+  return {"profile",
+          "Count, on the emulator, the load that a spec's kernels put on each hardware pipe",
+          "specs/conv2d_mul_lrelu_gelu.yaml",
+          Command::Specs::kOne,
+          with_shared_options({kVariant}),
+          profile};
+}
+
+}  // namespace kgen::cli

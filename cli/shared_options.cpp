@@ -1,0 +1,79 @@
+#include "cli/shared_options.h"
+
+#include <optional>
+#include <system_error>
+
+#include "support/error.h"
+
+namespace kgen::cli {
+namespace {
+
+constexpr Option kDevice{"device", "DEVICE",
+                         "auto, cuda, cuda:N, emulator or reference (default: auto, which is a GPU "
+                         "if there is one, else the emulator)"};
+constexpr Option kArch{"arch", "ARCH", "sm_80, sm_90... (default: the GPU's own, else sm_90)"};
+constexpr Option kPrecision{"precision", "PRECISION", "tf32 or fp32 (default: the spec's)"};
+
+std::optional<ir::Precision> precision(const Arguments& arguments) {
+  const std::optional<std::string> word = arguments.value(kPrecision);
+  if (!word) return std::nullopt;
+  if (word == "tf32") return ir::Precision::kTf32;
+  if (word == "fp32") return ir::Precision::kFp32;
+  throw InputError(kgen::format("--precision is '{}'; give tf32 or fp32", *word));
+}
+
+}  // namespace
+
+std::vector<Option> with_shared_options(std::vector<Option> own) {
+  own.insert(own.end(), {kDevice, kArch, kPrecision, kCache, kJson});
+  return own;
+}
+
+std::filesystem::path cache_directory(const Arguments& arguments) {
+  if (const auto directory = arguments.value(kCache)) return *directory;
+  return runtime::Cache::default_directory();
+}
+
+std::vector<tuner::Workload> load_workloads(const Arguments& arguments) {
+  std::vector<tuner::Workload> workloads;
+  for (const std::string& path : arguments.specs) {
+    workloads.push_back(tuner::load_workload(path, precision(arguments)));
+  }
+  return workloads;
+}
+
+tuner::Setup make_setup(const Arguments& arguments, tuner::Progress& progress) {
+  tuner::WorkerOptions worker;
+  worker.time_limit_s = arguments.seconds(kTimeLimit).value_or(worker.time_limit_s);
+  return {tuner::choose_device(arguments.value(kDevice).value_or("auto"), arguments.value(kArch)),
+          runtime::Cache(cache_directory(arguments),
+                         [&progress](const std::string& message) { progress.warn(message); }),
+          progress, arguments.values(kVariant), worker};
+}
+
+void refuse_to_replace(const std::string& written, const std::vector<std::string>& read) {
+  for (const std::string& argument : read) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(written, argument, missing) ||
+        std::filesystem::equivalent(written, argument.substr(argument.find('=') + 1), missing)) {
+      throw InputError(kgen::format(
+          "{} is read by this command and would be lost; write to another file", written));
+    }
+  }
+}
+
+void announce_device(const Arguments& arguments, const tuner::Setup& setup) {
+  if (arguments.value(kDevice).value_or("auto") != "auto") return;
+  const tuner::Device& device = setup.device;
+  setup.progress.note(device.is_gpu()
+                          ? kgen::format("using {}, the {}", device.name(), device.gpu.name)
+                          : "using the emulator: " + device.why_no_gpu);
+}
+
+std::string choice_text(const tuner::Choice& choice) {
+  constexpr const char* kSources[] = {"chosen by hand", "the cached winner",
+                                      "the model's first choice (not tuned yet)", "the fallback"};
+  return kgen::format("{}, {}", choice.variant, kSources[static_cast<int>(choice.source)]);
+}
+
+}  // namespace kgen::cli

@@ -1,0 +1,39 @@
+// The options that several commands take, and what they stand for.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "tuner/choice.h"
+#include "tuner/setup.h"
+#include "tuner/workload.h"
+
+namespace kgen::cli {
+
+inline constexpr Option kJson{"json", nullptr, "print one JSON object a line in place of text"};
+inline constexpr Option kCache{"cache", "DIR",
+                               "the cache (default: $KGEN_CACHE, else $XDG_CACHE_HOME/kgen)"};
+inline constexpr Option kVariant{"variant", "NAME",
+                                 "use this variant, whatever the cache or the model says"};
+inline constexpr Option kTimeLimit{
+    "time-limit", "TIME",
+    "after this long on a GPU an untried kernel counts as hung (default: 60s)"};
+
+// A command's own options, followed by those of all commands that take a spec.
+std::vector<Option> with_shared_options(std::vector<Option> own);
+
+std::filesystem::path cache_directory(const Arguments& arguments);
+std::vector<tuner::Workload> load_workloads(const Arguments& arguments);
+tuner::Setup make_setup(const Arguments& arguments, tuner::Progress& progress);
+
+// Throws InputError if the file to be written is one of those read, each `FILE` or `NAME=FILE`.
+void refuse_to_replace(const std::string& written, const std::vector<std::string>& read);
+
+// Says which device `auto` stood for.
+void announce_device(const Arguments& arguments, const tuner::Setup& setup);
+// "plain, the cached winner"
+std::string choice_text(const tuner::Choice& choice);
+
+}  // namespace kgen::cli
