@@ -1,0 +1,1 @@
+kgen_test(ir_test SOURCES graph_test.cpp map_ops_test.cpp LINKS kgen_ir)
