@@ -122,7 +122,6 @@ TEST(RandomChains, TheToleranceTellsRoundingFromMistakes) {
   // Some chains give zeros, NaN or the noise of a cancellation, where no factor shows.
   EXPECT_LE(missed_at_fp32, kCount / 5);
   EXPECT_LE(missed_at_tf32, kCount / 5);
-  printf("MISSED %d %d\n", missed_at_fp32, missed_at_tf32);
 }
 
 }  // namespace

@@ -86,8 +86,10 @@ std::vector<ir::Tensor> evaluate_with_errors(const ir::Graph& graph, const ir::B
       value += (bias + random.signed_unit()) * (bound.absolute + bound.relative * std::abs(value));
     }
   };
-  return ir::evaluate(graph, bindings,
-                      {.fp32_results = arithmetic != Arithmetic::kFp64, .visit = disturb});
+  // A filter's rounding is shared by a whole channel, which noise on the results would miss.
+  const auto rounding =
+      arithmetic == Arithmetic::kTf32 ? ir::Tf32Rounding::kNearest : ir::Tf32Rounding::kNone;
+  return ir::evaluate(graph, bindings, {rounding, arithmetic != Arithmetic::kFp64, disturb});
 }
 
 }  // namespace
