@@ -1,1 +1,36 @@
 add_subdirectory(nvrtc)
+
+# The device headers are part of every generated source, so the library carries their text.
+set(cases "")
+foreach(stem async direct filter mainloop math memory product reduce)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device/${stem}.cuh)
+  file(READ device/${stem}.cuh text)
+  string(APPEND cases "  if (stem == \"${stem}\") return R\"cuh(${text})cuh\";\n")
+endforeach()
+configure_file(device_headers.cpp.in device_headers.cpp @ONLY)
+
+kgen_library(
+  SOURCES
+    arithmetic.h
+    build.cpp build.h
+    device_headers.cpp device_headers.h
+    fusion/emit.cpp fusion/emit.h
+    fusion/epilogue.cpp fusion/epilogue.h
+    fusion/layout.cpp fusion/layout.h
+    fusion/work.cpp fusion/work.h
+    kernel_writer.cpp kernel_writer.h
+    plain/plain_kernel.cpp plain/plain_kernel.h
+    plain/plain_layout.cpp plain/plain_layout.h
+    schedule.h
+    storage.cpp storage.h
+    tensor/design.cpp tensor/design.h
+    tensor/layer.cpp tensor/layer.h
+    tensor/products.cpp tensor/products.h
+    tensor/step_code.cpp tensor/step_code.h
+    tensor/tensor_kernel.cpp tensor/tensor_kernel.h
+    tensor/tensor_layout.cpp tensor/tensor_layout.h
+    tensor/tile.cpp tensor/tile.h
+    tensor/tile_space.cpp tensor/tile_space.h
+    text.cpp text.h
+    variants.cpp variants.h
+  USES codegen/nvrtc ir runtime/program support)

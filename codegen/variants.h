@@ -9,16 +9,16 @@
 #include <vector>
 
 #include "ir/plan.h"
+#include "runtime/program/program.h"
 
 namespace kgen::codegen {
 
 struct Target {
   int compute_capability = 90;  // 90 for sm_90, which is compiled as sm_90a
-};
 
-// The instruction that forms a kernel's products.
-enum class Product { kNone, kFfma, kWgmma };
-const char* name_of(Product product);
+  bool has_wgmma() const { return compute_capability == 90; }  // and TMA and `setmaxnreg`
+  int64_t shared_bytes() const;                                // that one block may have
+};
 
 // The load that one launch puts on each hardware pipe, at the graph's batch. The SM pipes are
 // totals over the chip, in cycles of one SM.
@@ -27,14 +27,17 @@ struct Work {
   double shared_cycles = 0;
   double special_cycles = 0;
   double issue_cycles = 0;
+  double stall_cycles = 0;  // in which the tensor cores are expected to wait
   double l2_bytes = 0;
   double dram_bytes = 0;
   int64_t pieces = 1;  // the equal, indivisible pieces in which the SMs share the load
+
+  Work& operator+=(const Work& other);  // over the same pieces
 };
 
 struct KernelSummary {
   std::string name;
-  Product product = Product::kNone;
+  runtime::Product product = runtime::Product::kNone;
   Work work;
 };
 

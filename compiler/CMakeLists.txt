@@ -25,3 +25,4 @@ kgen_library(
     value.cpp value.h
   USES ir support
   LINKS deps::yaml_cpp)
+add_subdirectory(plan)

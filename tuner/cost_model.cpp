@@ -55,7 +55,7 @@ PipeTimes price(const codegen::Work& work) {
   const int64_t waves = (work.pieces + kModelSmCount - 1) / kModelSmCount;
   const double busiest_share = static_cast<double>(waves) / static_cast<double>(work.pieces);
   PipeLoads loads;
-  loads[kTensor] = work.tensor_cycles * busiest_share;
+  loads[kTensor] = (work.tensor_cycles + work.stall_cycles) * busiest_share;
   loads[kShared] = work.shared_cycles * busiest_share;
   loads[kSpecial] = work.special_cycles * busiest_share;
   loads[kIssue] = work.issue_cycles * busiest_share;

@@ -168,6 +168,12 @@ Domain root_domain(const ir::Graph& graph, const std::vector<ir::NodeId>& roots)
     position.push_back(add_dim(domain, {static_cast<int>(position.size()), 1, size}));
   }
   for (const ir::NodeId root : roots) domain.positions[root] = position;
+
+  // Tiles never span the groups of a layer, so the group is a dim of its own.
+  if (const auto* layer = graph[roots.front()].as<ir::Contraction>(); layer && layer->groups > 1) {
+    const int64_t group_channels = graph[roots.front()].shape[1] / layer->groups;
+    if (group_channels > 1) split_dim(domain, position[1].terms()[0].atom.variable, group_channels);
+  }
   return domain;
 }
 

@@ -39,7 +39,6 @@ std::vector<ir::Plan> make_plans(const ir::Graph& as_written) {
   const ir::Graph graph = rewrite(as_written);
   std::vector<ir::Plan> plans;
   for (const auto& [name, policy] : kOffers) {
-    if (policy.tensor_cores && graph.precision != ir::Precision::kTf32) continue;
     ir::Plan plan = fuse(graph, policy);
     plan.name = name;
     if (llvm::none_of(plans, [&](const ir::Plan& other) { return same_kernels(plan, other); })) {

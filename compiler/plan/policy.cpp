@@ -21,8 +21,8 @@ constexpr int64_t kMaxTileWidth = 64;
 // The least reach that keeps a dim of a contraction's result within a tile.
 std::optional<Reach> reach_of(const ir::Dim& dim, const ir::Shape& shape) {
   if (dim.axis == 0) return std::nullopt;
-  if (dim.axis == 1) return Reach::kChannels;
   if (dim.stride * dim.extent < shape[dim.axis]) return Reach::kWindows;
+  if (dim.axis == 1) return Reach::kChannels;
   if (dim.axis + 1 == std::ssize(shape) && shape.back() <= kMaxTileWidth) return Reach::kRows;
   return std::nullopt;
 }
@@ -78,8 +78,10 @@ Verdict judge_in_loops(const ir::Graph& graph, const ir::Kernel& kernel, ir::Nod
 }  // namespace
 
 bool takes_tensor_cores(const ir::Graph& graph, ir::NodeId contraction, const Policy& policy) {
-  const auto& op = *graph[contraction].as<ir::Contraction>();
-  return policy.tensor_cores && !op.axes.empty() && op.groups == 1;
+  // A depthwise layer has no sum over channels to give them.
+  const ir::Node& node = graph[contraction];
+  const int64_t groups = node.as<ir::Contraction>()->groups;
+  return policy.tensor_cores && (groups == 1 || groups < graph[node.operands[0]].shape[1]);
 }
 
 Verdict judge_reduction(const ir::Graph& graph, const ir::Kernel& kernel, ir::NodeId reduction,

@@ -1,0 +1,147 @@
+#include "codegen/build.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <limits>
+#include <map>
+
+#include "codegen/device_headers.h"
+#include "codegen/fusion/emit.h"
+#include "codegen/nvrtc/compile.h"
+#include "codegen/nvrtc/library.h"
+#include "codegen/plain/plain_kernel.h"
+#include "codegen/tensor/tensor_kernel.h"
+#include "ir/map_ops.h"
+
+namespace kgen::codegen {
+namespace {
+
+// A translation unit in the making. Each tensor-core kernel has one to itself, so that variants
+// share the compilation of the kernels that they have in common.
+struct Unit {
+  std::string name;
+  bool on_tensor_cores = false;
+  bool fast_math = false;
+  std::map<std::string_view, const ir::MapOp*> maps;
+  Code kernels;
+
+  std::string source() const {
+    Code code;
+    std::vector<std::string_view> headers = {"math", "memory", "reduce", "filter", "direct"};
+    if (on_tensor_cores) {
+      headers.pop_back();
+      headers.insert(headers.end(), {"async", "product", "mainloop"});
+    }
+    for (const std::string_view header : headers) {
+      code.line("// ======== {}.cuh ========\n\n{}\n", header, device_header(header));
+    }
+    code.line("// ======== generated ========\n\n");
+    code.open("struct op");
+    for (const auto& [op_name, op] : maps) emit_map_function(code, *op, fast_math);
+    code.close(";\n");
+    return code.text() + kernels.text();
+  }
+};
+
+// A variant's program, all but what the compiler adds.
+class Assembler {
+ public:
+  explicit Assembler(const Variant& variant)
+      : plan_(*variant.plan), storage_(plan_, *variant.schedule, program) {
+    const ir::Graph& graph = plan_.graph;
+    program.precision = graph.precision == ir::Precision::kTf32 ? "tf32" : "fp32";
+    program.batch = graph.batch;
+    program.max_batch = max_batch(graph.batch);
+    if (graph.fixed_batch)
+      program.fixed_batch = {graph.fixed_batch->reason, graph.fixed_batch->origin};
+
+    for (size_t i = 0; i < plan_.bind_kernels.size(); ++i) {
+      const ir::Kernel& kernel = plan_.bind_kernels[i];
+      program.bind_launches.push_back(add(kernel, variant.schedule->bind_kernels[i],
+                                          "bind_" + kernel_name(graph, kernel, i), true));
+    }
+    for (size_t i = 0; i < plan_.kernels.size(); ++i) {
+      const KernelSummary& summary = variant.kernels[i];
+      program.launches.push_back(
+          add(plan_.kernels[i], variant.schedule->kernels[i], summary.name, false));
+      program.launches.back().product = summary.product;
+    }
+  }
+
+  runtime::Program program;
+  std::vector<Unit> units;
+
+ private:
+  runtime::Launch add(const ir::Kernel& kernel, const ScheduledKernel& scheduled,
+                      const std::string& name, bool at_bind_time) {
+    const std::string unit_name = scheduled.design ? name : at_bind_time ? "bind" : "plain";
+    auto unit = llvm::find_if(units, [&](const Unit& other) { return other.name == unit_name; });
+    if (unit == units.end()) unit = units.insert(unit, {unit_name, scheduled.design.has_value()});
+
+    const KernelWriter writer{plan_.graph,  kernel,   scheduled,    name,
+                              at_bind_time, storage_, unit->kernels};
+    unit->fast_math = writer.fast_math();
+    for (const ir::NodeId id : kernel.nodes) {
+      if (const auto* map = plan_.graph[id].as<ir::Map>()) unit->maps[map->op->name] = map->op;
+    }
+    auto [pack, launch] =
+        scheduled.design ? write_tensor_kernel(writer) : write_plain_kernel(writer);
+    launch.module = static_cast<int>(unit - units.begin());
+    if (pack) {
+      pack->module = launch.module;
+      program.bind_launches.push_back(*pack);
+    }
+
+    // Blocks and tiles are numbered in 31 bits.
+    const Layout& layout = scheduled.layout;
+    if (layout.is_batched()) {
+      const int64_t groups = std::numeric_limits<int32_t>::max() / layout.blocks_per_group();
+      program.max_batch = std::min(program.max_batch, groups * layout.samples_per_group());
+    }
+    return launch;
+  }
+
+  const ir::Plan& plan_;
+  Storage storage_;
+};
+
+void note_registers(std::vector<runtime::Launch>& launches, const nvrtc::Compiled& compiled) {
+  for (runtime::Launch& launch : launches) {
+    for (const nvrtc::KernelResources& kernel : compiled.kernels) {
+      if (kernel.name == launch.kernel) launch.registers = kernel.registers;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<SourceFile> generate_sources(const Variant& variant) {
+  const Assembler assembler(variant);
+  std::vector<SourceFile> files;
+  for (const Unit& unit : assembler.units) files.push_back({unit.name, unit.source()});
+  return files;
+}
+
+Build build_program(const Variant& variant, const Target& target) {
+  Assembler assembler(variant);
+  runtime::Program& program = assembler.program;
+  program.architecture = nvrtc::architecture_name(target.compute_capability);
+  program.min_driver_version =
+      1000 * nvrtc::library().major;  // cubins run on all of a major version
+  for (const Unit& unit : assembler.units) {
+    const nvrtc::Compiled& compiled =
+        nvrtc::compile(unit.name, unit.source(), target.compute_capability);
+    // A plain kernel is the last resort, so it is kept even where it is slow.
+    if (const auto why = nvrtc::why_rejected(compiled); why && unit.on_tensor_cores) {
+      return {.rejection = *why};
+    }
+    program.modules.push_back({unit.name, compiled.cubin, compiled.ptx});
+    note_registers(program.bind_launches, compiled);
+    note_registers(program.launches, compiled);
+  }
+  const std::optional<std::string> defect = runtime::find_defect(program);
+  KGEN_CHECK(!defect, "variant {} gave a bad program: {}", variant.name, *defect);
+  return {.program = std::move(program)};
+}
+
+}  // namespace kgen::codegen

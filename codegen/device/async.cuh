@@ -1,0 +1,123 @@
+// Shared-memory barriers and the asynchronous copies that complete on them. Addresses are in the
+// shared window.
+
+// A wait this long is a protocol bug. Trapping frees the GPU, where a hang would not.
+constexpr unsigned long long kWaitLimitNs = 20'000'000'000;
+
+struct Barrier {
+  unsigned address;
+
+  __device__ void init(unsigned arrivals) const {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
+
+  __device__ void arrive(bool enabled = true) const {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0]; }" ::"r"(
+            address),
+        "r"(+enabled)
+        : "memory");
+  }
+
+  // Until the phase of this parity is over. The loop is one asm statement because ptxas serialises
+  // `wgmma`s around control flow that it cannot prove uniform.
+  __device__ void wait(unsigned parity) const {
+#if __CUDA_ARCH__ >= 900
+#define KGEN_POLL "mbarrier.try_wait.parity.shared.b64 over, [%0], %1;\n"
+#else
+#define KGEN_POLL "mbarrier.test_wait.parity.shared.b64 over, [%0], %1;\n"
+#endif
+    asm volatile("{ .reg .pred over, early; .reg .u64 limit, now;\n" KGEN_POLL
+                 "@over bra done;\n"
+                 "mov.u64 limit, %%globaltimer;\n"
+                 "add.u64 limit, limit, %2;\n"
+                 "again:\n" KGEN_POLL
+                 "@over bra done;\n"
+                 "mov.u64 now, %%globaltimer;\n"
+                 "setp.lt.u64 early, now, limit;\n"
+                 "@early bra again;\n"
+                 "trap;\n"
+                 "done: }" ::"r"(address),
+                 "r"(parity), "n"(kWaitLimitNs)
+                 : "memory");
+#undef KGEN_POLL
+  }
+
+  // Arrives once this thread's earlier `cp.async`s have landed.
+  __device__ void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address) : "memory");
+  }
+
+  // Arrives, and keeps the phase open until bulk copies of this many bytes have landed.
+  __device__ void arrive_expecting(unsigned bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+};
+
+// Writes zeros where not `valid`.
+template <int kBytes>
+__device__ __forceinline__ void copy_async(unsigned to, const float* from, bool valid = true) {
+  const unsigned bytes = valid ? kBytes : 0;
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(bytes),
+                 "n"(kBytes)
+                 : "memory");
+  }
+}
+
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// The rest needs sm_90.
+
+struct alignas(64) TensorMap {
+  unsigned char opaque[128];
+};
+
+// Orders ordinary accesses to shared memory, barrier set-up too, before those of the copy engine.
+__device__ __forceinline__ void fence_async_proxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+__device__ __forceinline__ void copy_bulk(unsigned to, const float* from, unsigned bytes,
+                                          Barrier landed) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(to),
+      "l"(from), "r"(bytes), "r"(landed.address)
+      : "memory");
+}
+
+// A box of the tensor, from `at`, innermost axis first. What lies outside the tensor is zero.
+__device__ __forceinline__ void copy_box(unsigned to, const TensorMap& map, const int (&at)[5],
+                                         Barrier landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+      "l"(&map), "r"(landed.address), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+
+template <int kSize>
+__device__ __forceinline__ Floats<kSize> load_shared(unsigned from) {
+  Floats<kSize> v;
+  if constexpr (kSize == 1) {
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(v.at[0]) : "r"(from) : "memory");
+  } else if constexpr (kSize == 2) {
+    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"
+                 : "=f"(v.at[0]), "=f"(v.at[1])
+                 : "r"(from)
+                 : "memory");
+  } else {
+    asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(v.at[0]), "=f"(v.at[1]), "=f"(v.at[2]), "=f"(v.at[3])
+                 : "r"(from)
+                 : "memory");
+  }
+  return v;
+}

@@ -1,0 +1,266 @@
+// The one mainloop. A persistent block is teams of consumer warps and a producer warpgroup. Each
+// team has a ring of stages and runs freely, so one team's epilogue hides under another's products.
+// Pixels are the rows of a product and come through registers, so a plain box of the input serves
+// every tap. Weights are read from shared memory, where they stay or stream by.
+//
+// A tile is Tile::kSteps steps through the input channels; a step is Tile::kPasses stages.
+
+// What one stage of a step holds.
+struct Pass {
+  int depth;        // of its box, from the tile's origin
+  int first_block;  // of its weights, within the step
+  int blocks;
+};
+
+struct Box {
+  int at[5];  // innermost axis first
+};
+
+template <typename Tile>
+struct SharedMemory {
+  unsigned base;
+
+  __device__ unsigned stage(unsigned team, unsigned slot) const {
+    return base + Tile::kRingsOffset + (team * Tile::kRingDepth + slot) * Tile::kStageBytes;
+  }
+  __device__ Barrier full(unsigned team, unsigned slot) const { return barrier(team, slot); }
+  __device__ Barrier empty(unsigned team, unsigned slot) const {
+    return barrier(team, Tile::kRingDepth + slot);
+  }
+  // The first team's says that the resident weights have landed; another's, that it may begin.
+  __device__ Barrier ready(unsigned team) const { return barrier(team, 2 * Tile::kRingDepth); }
+
+ private:
+  __device__ Barrier barrier(unsigned team, unsigned number) const {
+    return {base + Tile::kBarriersOffset + 8 * (team * (2 * Tile::kRingDepth + 1) + number)};
+  }
+};
+
+template <int kDepth>
+struct Cursor {
+  unsigned slot = 0;
+  unsigned lap = 0;  // its parity
+
+  __device__ void advance(bool enabled = true) {
+    slot += enabled;
+    lap ^= slot == kDepth;
+    slot = slot == kDepth ? 0 : slot;
+  }
+};
+
+// Tiles are dealt out in raster order, first across blocks and then across teams. So the SMs' loads
+// differ by one tile at most, and the tiles in flight find their halos in L2. A tile's number has
+// its slice of the channels as the lowest digit; a block with resident weights keeps to one slice,
+// since the grid is a multiple of their number.
+template <typename Tile, typename Body>
+__device__ __forceinline__ void for_each_tile(unsigned team, unsigned batch, Body body) {
+  const unsigned tiles = Tile::tile_count(batch);
+#pragma unroll 1
+  for (unsigned tile = team * gridDim.x + blockIdx.x; tile < tiles;
+       tile += Tile::kTeams * gridDim.x) {
+    body(tile);
+  }
+}
+
+template <typename Tile>
+struct Producer {
+  static constexpr unsigned kThreads = Tile::kTeams > 2 ? 32 : 128 / Tile::kTeams;  // for a team
+  static constexpr unsigned kBlockFloats = Tile::kChannels * 8;
+  static constexpr unsigned kBoxArrivals = Tile::kTma ? 1 : kThreads;
+  static constexpr unsigned kWeightArrivals = Tile::kWgmma ? 1 : kThreads;
+  static constexpr unsigned kStageArrivals = kBoxArrivals + (Tile::kStreamed ? kWeightArrivals : 0);
+  // The stages that a team is given before the next one starts, so that their epilogues alternate.
+  static constexpr unsigned kHeadStart =
+      Tile::kRingDepth + Tile::kSteps * Tile::kPasses / Tile::kTeams;
+
+  SharedMemory<Tile> shared;
+  const float* packed;
+  unsigned batch;
+  unsigned team;
+  unsigned thread;
+
+  template <typename Input>
+  __device__ void run(const Input& input) const {
+    if (team >= Tile::kTeams || (Tile::kTma && thread > 0)) return;
+    if (team > 0) {
+      shared.ready(team).wait(0);
+    } else if (!Tile::kStreamed) {
+      copy_weights(shared.base, blockIdx.x, 0, Tile::kSliceBlocks, shared.ready(0));
+    }
+
+    const bool starts_next_team = team + 1 < Tile::kTeams && thread == 0;
+    unsigned stages = 0;
+    Cursor<Tile::kRingDepth> cursor;
+    for_each_tile<Tile>(team, batch, [&](unsigned tile) {
+      const Box origin = Tile::origin(tile);
+#pragma unroll 1
+      for (unsigned step = 0; step < Tile::kSteps; ++step) {
+#pragma unroll
+        for (int pass = 0; pass < Tile::kPasses; ++pass) {
+          shared.empty(team, cursor.slot).wait(cursor.lap ^ 1);
+          fill(cursor.slot, input, tile, origin, step, Tile::pass(pass));
+          cursor.advance();
+          shared.ready(team + 1).arrive(starts_next_team && ++stages == kHeadStart);
+        }
+      }
+    });
+    shared.ready(team + 1).arrive(starts_next_team && stages < kHeadStart);
+    if constexpr (!Tile::kTma) wait_for_copies();
+  }
+
+ private:
+  template <typename Input>
+  __device__ void fill(unsigned slot, const Input& input, unsigned tile, Box box, unsigned step,
+                       Pass pass) const {
+    const unsigned stage = shared.stage(team, slot);
+    const Barrier full = shared.full(team, slot);
+    if constexpr (Tile::kWgmma) fence_async_proxy();  // the consumers' loads come before the refill
+    if constexpr (Tile::kStreamed) {
+      copy_weights(stage, tile, step * Tile::kStepBlocks + pass.first_block, pass.blocks, full);
+    }
+    box.at[Tile::kChannelAxis] += step * Tile::kStepChannels;
+    box.at[2] += pass.depth;
+    copy_input(stage + Tile::kBoxOffset, input, box, full);
+  }
+
+  __device__ void copy_weights(unsigned to, unsigned tile, unsigned first_block, unsigned blocks,
+                               Barrier landed) const {
+    const float* from =
+        packed + (Offset{tile % Tile::kSlices} * Tile::kSliceBlocks + first_block) * kBlockFloats;
+    const unsigned floats = blocks * kBlockFloats;
+    if constexpr (Tile::kWgmma) {
+      if (thread > 0) return;
+      landed.arrive_expecting(4 * floats);
+      copy_bulk(to, from, 4 * floats, landed);
+    } else {
+      for (unsigned i = 4 * thread; i < floats; i += 4 * kThreads)
+        copy_async<16>(to + 4 * i, from + i);
+      landed.arrive_after_copies();
+    }
+  }
+
+  __device__ void copy_input(unsigned to, const TensorMap& map, Box box, Barrier landed) const {
+    landed.arrive_expecting(Tile::kBoxBytes);
+    copy_box(to, map, box.at, landed);
+  }
+
+  // The same box by hand, for rows that TMA cannot take and for GPUs without it. A thread finds a
+  // piece of one channel's plane, and then copies that piece of every channel.
+  __device__ void copy_input(unsigned to, const float* x, Box box, Barrier landed) const {
+    constexpr Box kBox = Tile::kBox;
+    constexpr unsigned kPiece = Tile::kCopyFloats, kPlane = kBox.at[0] * kBox.at[1] * kBox.at[2];
+    const Box size = Tile::input_size(batch);
+    const Offset channel_floats = Offset(size.at[0]) * size.at[1] * size.at[2];
+#pragma unroll 1
+    for (unsigned i = kPiece * thread; i < kPlane * kBox.at[4]; i += kPiece * kThreads) {
+      const unsigned w = box.at[0] + i % kBox.at[0];
+      const unsigned h = box.at[1] + i / kBox.at[0] % kBox.at[1];
+      const unsigned d = box.at[2] + i % kPlane / (kBox.at[0] * kBox.at[1]);
+      const unsigned image = box.at[4] + i / kPlane;
+      const bool inside = w < size.at[0] && h < size.at[1] && d < size.at[2] && image < size.at[4];
+      const float* from = x + (Offset{image} * size.at[3] + box.at[3]) * channel_floats +
+                          (Offset{d} * size.at[1] + h) * size.at[0] + w;
+      unsigned offset = 4 * (i / kPlane * kBox.at[3] * kPlane + i % kPlane);
+      if constexpr (Tile::kSwizzledBox) offset ^= offset / 8 & 0x70;
+#pragma unroll 4
+      for (int channel = 0; channel < kBox.at[3]; ++channel) {
+        const bool valid = inside && box.at[3] + channel < size.at[3];
+        copy_async<4 * kPiece>(to + offset + 4 * kPlane * channel,
+                               valid ? from + channel * channel_floats : x, valid);
+      }
+    }
+    landed.arrive_after_copies();
+  }
+};
+
+// A stage as one consumer thread sees it.
+template <typename Sums>
+struct Stage {
+  unsigned pixels;  // the thread's first word of the box
+  unsigned weights_base;
+  unsigned first_block;
+
+  // In a swizzled box, `flip` selects the neighbouring 16 bytes.
+  template <int kFloats>
+  __device__ Floats<kFloats> load(unsigned offset, unsigned flip = 0) const {
+    return load_shared<kFloats>((pixels ^ 4 * flip) + 4 * offset);
+  }
+  __device__ auto weights(unsigned block) const {
+    return Sums::weights(weights_base, first_block + block * Sums::kParts);
+  }
+};
+
+template <typename Tile, typename Sums>
+struct Ring {
+  SharedMemory<Tile> shared;
+  unsigned team;
+  unsigned thread_offset;  // into a box, in bytes
+  Cursor<Tile::kRingDepth> head, tail;
+
+  __device__ Stage<Sums> acquire(unsigned step, int pass) {
+    shared.full(team, head.slot).wait(head.lap);
+    const unsigned stage = shared.stage(team, head.slot);
+    head.advance();
+    const unsigned pixels = stage + Tile::kBoxOffset + thread_offset;
+    if constexpr (Tile::kStreamed) return {pixels, stage, 0};
+    return {pixels, shared.base, step * Tile::kStepBlocks + Tile::pass(pass).first_block};
+  }
+
+  // Gives back the oldest stage that is held.
+  __device__ void release(bool enabled = true) {
+    __syncwarp();
+    shared.empty(team, tail.slot).arrive(enabled && threadIdx.x % 32 == 0);
+    tail.advance(enabled);
+  }
+};
+
+// `epilogue(acc, tile, team)` ends each tile.
+template <typename Tile, typename Sums, typename Input, typename Epilogue>
+__device__ __forceinline__ void mainloop(const Input& input, const float* packed, unsigned batch,
+                                         Epilogue epilogue) {
+  constexpr unsigned kConsumers = Tile::kTeams * Tile::kTeamThreads;
+  extern __shared__ __align__(1024) unsigned char memory[];
+  const SharedMemory<Tile> shared{static_cast<unsigned>(__cvta_generic_to_shared(memory))};
+
+  if (threadIdx.x == 0) {
+    for (unsigned team = 0; team < Tile::kTeams; ++team) {
+      shared.ready(team).init(team == 0 ? Producer<Tile>::kWeightArrivals : 1);
+      for (unsigned slot = 0; slot < Tile::kRingDepth; ++slot) {
+        shared.full(team, slot).init(Producer<Tile>::kStageArrivals);
+        shared.empty(team, slot).init(Tile::kTeamThreads / 32);
+      }
+    }
+    if constexpr (Tile::kWgmma) fence_async_proxy();
+  }
+  __syncthreads();
+
+  // The shuffle tells ptxas that a warp's lanes agree, so addresses can live in uniform registers.
+  const unsigned team = __shfl_sync(~0u, threadIdx.x / Tile::kTeamThreads, 0);
+  if (team == Tile::kTeams) {
+    if constexpr (Tile::kWgmma) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Tile::kProducerRegisters));
+    }
+    constexpr unsigned kThreads = Producer<Tile>::kThreads;
+    const unsigned thread = threadIdx.x - kConsumers;
+    Producer<Tile>{shared, packed, batch, thread / kThreads, thread % kThreads}.run(input);
+  } else {
+    if constexpr (Tile::kWgmma) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Tile::kConsumerRegisters));
+    }
+    const Team<Tile::kTeamThreads> members{
+        threadIdx.x % Tile::kTeamThreads, 1 + team,
+        reinterpret_cast<float*>(memory + Tile::kScratchOffset + team * Tile::kScratchBytes)};
+    Ring<Tile, Sums> ring{shared, team, Tile::thread_offset(members)};
+    if constexpr (!Tile::kStreamed) shared.ready(0).wait(0);
+
+    for_each_tile<Tile>(team, batch, [&](unsigned tile) {
+      Sums sums;
+      sums.begin_tile();
+#pragma unroll 1
+      for (unsigned step = 0; step < Tile::kSteps; ++step) Tile::step(sums, ring, step);
+      sums.end_tile();
+      if constexpr (Tile::kReleasesLate) ring.release();
+      epilogue(sums.acc, tile, members);
+    });
+  }
+}

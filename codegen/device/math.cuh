@@ -1,0 +1,44 @@
+// The arithmetic that the table of maps and the reductions are written in.
+
+#define kInfinity __int_as_float(0x7f800000)
+#define kNan __int_as_float(0x7fffffff)
+constexpr float kLog2E = 1.44269504f;
+constexpr float kLn2 = 0.693147181f;
+
+// Plain min and max drop a NaN, and PyTorch keeps it.
+__device__ __forceinline__ float min_nan(float x, float y) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+
+__device__ __forceinline__ float max_nan(float x, float y) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+
+// Clamps to [0, 1], and turns NaN into 0.
+__device__ __forceinline__ float saturate(float x) { return __saturatef(x); }
+
+// With .ftz each is one instruction of the special-function unit, with no scaling of subnormals.
+#define KGEN_APPROXIMATION(name, instruction)      \
+  __device__ __forceinline__ float name(float x) { \
+    asm(instruction " %0, %0;" : "+f"(x));         \
+    return x;                                      \
+  }
+KGEN_APPROXIMATION(exp2_approx, "ex2.approx.ftz.f32")
+KGEN_APPROXIMATION(log2_approx, "lg2.approx.ftz.f32")
+KGEN_APPROXIMATION(rcp_approx, "rcp.approx.ftz.f32")
+KGEN_APPROXIMATION(rsqrt_approx, "rsqrt.approx.ftz.f32")
+KGEN_APPROXIMATION(tanh_approx, "tanh.approx.f32")
+#undef KGEN_APPROXIMATION
+
+// The nearest TF32 number. A tensor core would truncate, which biases a long sum.
+__device__ __forceinline__ float round_to_tf32(float x) {
+  unsigned bits;
+#if __CUDA_ARCH__ >= 900
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#else
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#endif
+  return __uint_as_float(bits);
+}

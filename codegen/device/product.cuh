@@ -1,0 +1,209 @@
+// The product of 16 pixels a warp by 8 terms by Tile::kChannels, on either kind of tensor core.
+// Both take the same fragments (PTX ISA, "Matrix Fragments for mma.m16n8k8" and for wgmma m64nNk8).
+// With g = lane / 4 and q = lane % 4:
+//
+//   A, register i:       row g + 8 * (i % 2),      term q + 4 * (i / 2)
+//   accumulator i:       row g + 8 * (i / 2 % 2),  channel 8 * (i / 4) + 2 * q + i % 2
+//
+// A block of weights is kChannels rows of 8 terms.
+
+struct Fragment {
+  unsigned at[4];
+};
+
+// Keeps the compiler from moving a register's writes past the next fence, or its reads before the
+// last wait. It does not know that a `wgmma` is asynchronous.
+__device__ __forceinline__ void pin(unsigned& x) { asm volatile("" : "+r"(x)::"memory"); }
+__device__ __forceinline__ void pin(float& x) { asm volatile("" : "+f"(x)::"memory"); }
+
+template <typename T, int kCount>
+__device__ __forceinline__ void pin(T (&registers)[kCount]) {
+#pragma unroll
+  for (T& x : registers) pin(x);
+}
+
+// Where a weight lies, in floats. Unswizzled, a block is core matrices of 8 rows by 4 terms. Under
+// the 128-byte swizzle, four blocks share rows, and a row's 16-byte pieces are XORed with its
+// number.
+template <typename Tile>
+__device__ __forceinline__ constexpr unsigned weight_offset(unsigned block, unsigned row = 0,
+                                                            unsigned term = 0) {
+  if (Tile::kSwizzledWeights) {
+    return (block / 4 * Tile::kChannels + row) * 32 + ((block % 4 * 8 + term) ^ row % 8 * 4);
+  }
+  return block * Tile::kChannels * 8 + row / 8 * 64 + term / 4 * 32 + row % 8 * 4 + term % 4;
+}
+
+template <typename Tile>
+struct Wgmma {
+  using Weights = unsigned long long;
+
+  // PTX ISA, "Matrix Descriptor Format": the start, the distance between the halves of the terms
+  // and that between eight rows, all in units of 16 bytes, and the swizzle mode.
+  __device__ static Weights weights(unsigned base, unsigned block) {
+    constexpr Weights kFixed =
+        Tile::kSwizzledWeights ? 1ull << 62 | 64ull << 32 | 1ull << 16 : 16ull << 32 | 8ull << 16;
+    return kFixed | (base / 16 + weight_offset<Tile>(block) / 4);
+  }
+
+  __device__ static void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+  __device__ static void multiply(float* acc, Fragment a, Weights b) { Tile::wgmma(acc, a.at, b); }
+  __device__ static void commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+  template <int kGroupsLeft>
+  __device__ static void wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kGroupsLeft) : "memory");
+  }
+};
+
+template <typename Tile>
+struct Mma {
+  struct Weights {
+    float at[Tile::kChannels / 4];
+  };
+
+  // Lane (g, q) takes row g, terms q and q + 4, which is word `lane` of each core matrix.
+  __device__ static Weights weights(unsigned base, unsigned block) {
+    const unsigned first = base + 4 * (weight_offset<Tile>(block) + threadIdx.x % 32);
+    Weights b;
+#pragma unroll
+    for (int i = 0; i < Tile::kChannels / 4; ++i) b.at[i] = load_shared<1>(first + 128 * i).at[0];
+    return b;
+  }
+
+  __device__ static void multiply(float* acc, Fragment a, const Weights& b) {
+#pragma unroll
+    for (int i = 0; i < Tile::kChannels / 8; ++i) {
+      float* d = acc + 4 * i;
+      asm volatile(
+          "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
+          " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+          : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]),
+            "r"(__float_as_uint(b.at[2 * i])), "r"(__float_as_uint(b.at[2 * i + 1])));
+    }
+  }
+
+  __device__ static void begin() {}
+  __device__ static void commit() {}
+  template <int>
+  __device__ static void wait() {}
+};
+
+// A consumer's sums at TF32: one product a term.
+template <typename Tile, typename Core>
+struct Tf32Sums : Core {
+  static constexpr int kParts = 1;  // blocks that hold one block of weights
+  float acc[Tile::kAccumulators] = {};
+
+  __device__ static float weight_part(float weight, int) { return round_to_tf32(weight); }
+
+  __device__ static Fragment fragment(Floats<4> x) {
+    Fragment a;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      a.at[i] = __float_as_uint(Tile::kTma ? x.at[i] : round_to_tf32(x.at[i]));  // TMA has rounded
+    }
+    pin(a.at);
+    return a;
+  }
+
+  __device__ void begin_tile() { pin(acc); }
+  __device__ void add(int first, Fragment a, const typename Core::Weights& b) {
+    Core::multiply(acc + first, a, b);
+  }
+  __device__ void end_pass() {}
+  __device__ void end_tile() {
+    Core::template wait<0>();
+    pin(acc);
+  }
+};
+
+// At fp32, each operand is the sum of a high and a low TF32 number, and a term is three products.
+// A tensor core truncates as it adds, so its sums are kept short and added up in fp32.
+template <typename Tile, typename Core>
+struct Fp32Sums : Core {
+  static constexpr int kParts = 2;
+  float acc[Tile::kAccumulators] = {};
+  float partial[Tile::kAccumulators] = {};
+
+  struct Split {
+    Fragment high;
+    Fragment finite_high;  // an infinity must meet the weight's high part alone, or NaN results
+    Fragment low;
+  };
+  struct Weights {
+    typename Core::Weights high, low;
+  };
+
+  __device__ static float weight_part(float weight, int part) {
+    const float high = round_to_tf32(weight);
+    return part == 0 ? high : isfinite(high) ? round_to_tf32(weight - high) : 0.0f;
+  }
+
+  __device__ static Weights weights(unsigned base, unsigned block) {
+    return {Core::weights(base, block), Core::weights(base, block + 1)};
+  }
+
+  __device__ static Split fragment(Floats<4> x) {
+    Split a;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float high = round_to_tf32(x.at[i]);
+      a.high.at[i] = __float_as_uint(high);
+      a.finite_high.at[i] = __float_as_uint(isfinite(high) ? high : 0.0f);
+      a.low.at[i] = __float_as_uint(weight_part(x.at[i], 1));
+    }
+    pin(a.high.at);
+    pin(a.finite_high.at);
+    pin(a.low.at);
+    return a;
+  }
+
+  __device__ void begin_tile() { pin(partial); }
+  __device__ void add(int first, const Split& a, const Weights& b) {
+    Core::multiply(partial + first, a.low, b.high);
+    Core::multiply(partial + first, a.finite_high, b.low);
+    Core::multiply(partial + first, a.high, b.high);
+  }
+  __device__ void end_pass() {
+    Core::template wait<0>();
+    pin(partial);
+#pragma unroll
+    for (int i = 0; i < Tile::kAccumulators; ++i) {
+      acc[i] += partial[i];
+      partial[i] = 0.0f;
+    }
+    pin(partial);
+  }
+  __device__ void end_tile() {}
+};
+
+// Which weights make up four terms of a block: those of one tap and channel, and of the three that
+// follow it along the axis that a fragment's lanes span. A negative tap stands for zeros.
+struct Quad {
+  int tap, channel;
+};
+
+// Rounds a filter and lays it out as shared memory will hold it, one slice of channels after
+// another. `quads` has two entries for each block of a step.
+template <typename Layer, typename Tile, typename Sums>
+__device__ void pack_blocks(const float* filter, const Quad* quads, float* packed) {
+  constexpr unsigned kGroupSlices = Tile::kSlices / Layer::kGroups;
+  const Offset i = Offset{blockIdx.x} * blockDim.x + threadIdx.x;
+  const unsigned term = i % 8, row = i / 8 % Tile::kChannels;
+  const unsigned block = i / 8 / Tile::kChannels % Tile::kSliceBlocks;
+  const Offset slice = i / 8 / Tile::kChannels / Tile::kSliceBlocks;
+  if (slice >= Tile::kSlices) return;
+
+  const Quad quad = quads[block % Tile::kStepBlocks / Sums::kParts * 2 + term / 4];
+  const unsigned in = block / Tile::kStepBlocks * Tile::kStepChannels + quad.channel +
+                      term % 4 * Tile::kQuadChannelStride;
+  const float weight = quad.tap < 0
+                           ? 0.0f
+                           : filter_at<Layer>(filter, slice / kGroupSlices,
+                                              slice % kGroupSlices * Tile::kChannels + row, in,
+                                              quad.tap + term % 4 * Tile::kQuadTapStride);
+  packed[slice * Tile::kSliceBlocks * Tile::kChannels * 8 + weight_offset<Tile>(block, row, term)] =
+      Sums::weight_part(weight, block % Sums::kParts);
+}

@@ -1,0 +1,368 @@
+#include "codegen/fusion/emit.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <map>
+#include <numeric>
+#include <optional>
+#include <tuple>
+
+#include "codegen/arithmetic.h"
+#include "ir/map_ops.h"
+
+namespace kgen::codegen {
+namespace {
+
+using ir::Index;
+using ir::VariableSet;
+using Kind = Value::Kind;
+
+// Longer expressions get a name, which keeps lines readable and nesting shallow.
+constexpr size_t kMaxInlineChars = 90;
+
+class Emitter {
+ public:
+  Emitter(Code& code, const ir::Graph& graph, const Layout& layout, const Epilogue& epilogue,
+          bool fast_math)
+      : code_(code),
+        graph_(graph),
+        layout_(layout),
+        values_(epilogue.values),
+        fast_math_(fast_math),
+        registers_(layout.at_level(Level::kRegister)),
+        is_shared_(values_.size()),
+        scopes_(1) {
+    std::vector<bool> is_used(values_.size());
+    const auto use = [&](int id, VariableSet user_factors) {
+      if (is_used[id] || (user_factors & registers_ & ~values_[id].factors).any()) {
+        is_shared_[id] = true;
+      }
+      is_used[id] = true;
+    };
+    for (const Value& value : values_) {
+      for (const int operand : value.operands) use(operand, value.factors);
+    }
+    for (const Store& store : epilogue.stores) use(store.value, {});
+  }
+
+  void emit_store(const Store& store, const std::vector<std::string>& destinations) {
+    in_loops(store.access.offset.variables(), store.value, [&] {
+      for (const std::string& destination : destinations) store_registers(store, destination);
+    });
+  }
+
+ private:
+  // ---- Names and scopes ----
+
+  const std::string* find(const std::string& key) const {
+    for (const auto& scope : scopes_) {
+      if (const auto known = scope.find(key); known != scope.end()) return &known->second;
+    }
+    return nullptr;
+  }
+
+  // Names an expression, once in its scope.
+  std::string let(std::string_view type, std::string_view prefix, const std::string& expression) {
+    if (const std::string* name = find(expression)) return *name;
+    const std::string name = kgen::format("{}{}", prefix, next_name_++);
+    code_.line("const {} {} = {};", type, name, expression);
+    return scopes_.back()[expression] = name;
+  }
+
+  // ---- Loops ----
+
+  // Opens the loops among `factors` that are not yet open, and runs `body` within. Each state that
+  // `value` depends on is computed as far out as its own loops allow.
+  void in_loops(VariableSet factors, std::optional<int> value, const std::function<void()>& body) {
+    std::vector<bool> visited(values_.size());
+    const bool has_inner_states = value && compute_ready_states(*value, visited);
+
+    const VariableSet closed = factors & layout_.at_level(Level::kLoop) & ~open_loops_;
+    if (closed.none()) return body();
+    std::optional<size_t> next;
+    for (size_t id = 0; id < layout_.factors().size(); ++id) {
+      if (closed[id] && (!next || layout_.factors()[id].weight < layout_.factors()[*next].weight)) {
+        next = id;
+      }
+    }
+    const Factor& loop = layout_.factors()[*next];
+    code_.line("#pragma unroll {}", has_inner_states || closed.count() > 1 ? 1 : 4);
+    code_.open(kgen::format("for (unsigned {0} = 0; {0} < {1}; ++{0})", loop.name, loop.extent));
+    open_loops_.set(*next);
+    scopes_.emplace_back();
+    in_loops(factors, value, body);
+    scopes_.pop_back();
+    open_loops_.reset(*next);
+    code_.close();
+  }
+
+  // Returns whether a state is left that needs more loops to be open.
+  bool compute_ready_states(int id, std::vector<bool>& visited) {
+    if (visited[id] || find(state_name(id))) return false;
+    visited[id] = true;
+    const Value& value = values_[id];
+    bool any_left = value.kind == Kind::kState;
+    if (any_left && (value.factors & layout_.at_level(Level::kLoop) & ~open_loops_).none()) {
+      compute_state(id);
+      return false;
+    }
+    for (const int operand : value.operands) any_left |= compute_ready_states(operand, visited);
+    return any_left;
+  }
+
+  // ---- Reductions ----
+
+  static std::string state_name(int id) { return kgen::format("state{}", id); }
+
+  std::string state_type(ir::NodeId reduction) const {
+    switch (ir::state_of(graph_, reduction).state) {
+      case ir::State::kSum: return "Sum";
+      case ir::State::kMax: return "Max";
+      case ir::State::kMin: return "Min";
+      case ir::State::kMoments: return "Moments";
+      case ir::State::kSumExp: return kgen::format("SumExp<{}>", fast_math_);
+    }
+    KGEN_BUG("unknown state");
+  }
+
+  std::string finish(ir::NodeId id, const std::string& state) const {
+    const ir::Node& node = graph_[id];
+    switch (node.as<ir::Reduce>()->reducer) {
+      case ir::Reducer::kVariance: return state + ".variance()";
+      case ir::Reducer::kSumExp: return state + ".sum_exp()";
+      case ir::Reducer::kLogSumExp: return state + ".log_sum_exp()";
+      case ir::Reducer::kMean: break;
+      default: return state + ".value()";
+    }
+    if (ir::state_of(graph_, id).state == ir::State::kMoments) return state + ".mean()";
+    const int64_t count =
+        ir::element_count(graph_[node.operands[0]].shape) / ir::element_count(node.shape);
+    return kgen::format("{}.value() / {}", state, float_literal(static_cast<double>(count)));
+  }
+
+  void compute_state(int id) {
+    const Value& state = values_[id];
+    KGEN_CHECK((state.reduced & open_loops_).none(), "node {} is reduced within its own loop",
+               state.node);
+    const std::string name = state_name(id), type = state_type(state.node);
+    const bool has_loops = (state.reduced & layout_.at_level(Level::kLoop)).any();
+    code_.line("{} {}[{}];", type, name, layout_.count(state.factors & registers_));
+    if (has_loops) code_.line("clear({});", name);
+
+    const auto operand = state.operands.empty() ? std::nullopt : std::optional(state.operands[0]);
+    in_loops(state.reduced, operand, [&] {
+      layout_.for_each_register(state.factors, layout_.origin(), [&](const Coordinates& at) {
+        const std::string lifted =
+            operand ? lift(state, type, at)
+                    : kgen::format("load_partial<{}>({}, {})", type, address(state.access, at),
+                                   predicate(state.access.bounds, at));
+        const std::string slot = evaluate(id, at);
+        code_.line("{} = {};", slot,
+                   has_loops ? kgen::format("merge({}, {})", slot, lifted) : lifted);
+      });
+    });
+
+    const unsigned threads = layout_.thread_mask(state.reduced);
+    if (threads % kWarpLanes) code_.line("merge_lanes<{:#b}>({});", threads % kWarpLanes, name);
+    if (threads >= kWarpLanes) code_.line("merge_warps<{:#b}>({}, team);", threads, name);
+    scopes_.back()[name] = name;
+  }
+
+  std::string lift(const Value& state, const std::string& type, const Coordinates& kept) {
+    std::vector<std::string> elements, valid;
+    const bool is_long = layout_.count(state.reduced & registers_) > 2;
+    layout_.for_each_register(state.reduced, kept, [&](const Coordinates& at) {
+      const std::string inside = predicate(state.mask, at);
+      if (inside == "false") return;
+      const std::string element = evaluate(state.operands[0], at);
+      elements.push_back(is_long && element.ends_with(')') ? let("float", "v", element) : element);
+      valid.push_back(inside);
+    });
+    if (elements.empty()) return type + "::identity()";
+    return kgen::format("{}::of({{{}}}, {{{}}})", type, join(elements, ", "), join(valid, ", "));
+  }
+
+  // ---- Values ----
+
+  // Which of a thread's instances of the value this is.
+  int64_t instance(const Value& value, const Coordinates& at) const {
+    int64_t number = 0;
+    for (size_t id = layout_.factors().size(); id-- > 0;) {
+      const Factor& factor = layout_.factors()[id];
+      if (value.factors[id] && registers_[id]) number = number * factor.extent + at[id];
+    }
+    return number;
+  }
+
+  std::string evaluate(int id, const Coordinates& at) {
+    const std::string key = kgen::format("{}@{}", id, instance(values_[id], at));
+    if (const std::string* known = find(key)) return *known;
+    std::string text = expression(id, at);
+    const Kind kind = values_[id].kind;
+    if ((kind == Kind::kMap || kind == Kind::kFinish) &&
+        (is_shared_[id] || text.size() > kMaxInlineChars)) {
+      text = let("float", "v", text);
+    }
+    return scopes_.back()[key] = text;
+  }
+
+  std::string expression(int id, const Coordinates& at) {
+    const Value& value = values_[id];
+    const ir::Node& node = graph_[value.node];
+    switch (value.kind) {
+      case Kind::kAccumulator: return kgen::format("acc[{}]", register_number(value, at));
+      case Kind::kConstant: return float_literal(node.as<ir::Constant>()->value);
+      case Kind::kLoad: return load(value, at);
+      case Kind::kState: return kgen::format("{}[{}]", state_name(id), instance(value, at));
+      case Kind::kFinish: return finish(value.node, evaluate(value.operands[0], at));
+      case Kind::kMap: break;
+    }
+    const ir::Map& map = *node.as<ir::Map>();
+    std::vector<std::string> arguments;
+    for (const int operand : value.operands) arguments.push_back(evaluate(operand, at));
+    for (const double parameter : map.parameters) arguments.push_back(float_literal(parameter));
+    return kgen::format("op::{}({})", map.op->name, join(arguments, ", "));
+  }
+
+  int64_t register_number(const Value& value, const Coordinates& at) const {
+    int64_t number = 0;
+    for (size_t id = 0; id < at.size(); ++id) {
+      if (value.factors[id]) number += at[id] * layout_.factors()[id].weight;
+    }
+    return number;
+  }
+
+  // ---- Memory ----
+
+  std::string predicate(const std::vector<Bound>& bounds, const Coordinates& at,
+                        unsigned idle_threads = 0) {
+    std::vector<std::string> terms = comparisons(layout_, bounds, at);
+    if (llvm::is_contained(terms, "false")) return "false";
+    if (idle_threads) terms.push_back(kgen::format("(team.thread & {:#b}) == 0", idle_threads));
+    for (std::string& term : terms) term = let("bool", "in", term);
+    if (terms.empty()) return "true";
+    return terms.size() == 1 ? terms[0] : let("bool", "in", join(terms, " & "));
+  }
+
+  // All of a thread's accesses hang from a few pointers, at constant distances.
+  std::string address(const std::string& tensor, const Index& offset) {
+    const Index moving = offset.without_constant();
+    const std::string pointer =
+        moving.is_zero()
+            ? tensor
+            : let("auto", "p", kgen::format("{} + ({})", tensor, layout_.text(moving)));
+    return offset.constant() == 0 ? pointer : kgen::format("{} + {}", pointer, offset.constant());
+  }
+
+  std::string address(const Access& access, const Coordinates& at) {
+    return address(access.tensor.name(), layout_.at(access.offset, at));
+  }
+
+  std::string load(const Value& value, const Coordinates& at) {
+    const std::string inside = predicate(value.access.bounds, at);
+    if (inside == "false") return "0.0f";
+    const Index offset = layout_.at(value.access.offset, at);
+    const int64_t width = std::gcd(offset.step(), value.vector_floats);
+    const Index first = offset.without_constant() + Index(round_down(offset.constant(), width));
+    const std::string from = address(value.access.tensor.name(), first);
+    const std::string vector =
+        let("auto", "x", kgen::format("load<{}>({}, {})", width, from, inside));
+    return kgen::format("{}.at[{}]", vector, offset.constant() % width);
+  }
+
+  void store_registers(const Store& store, const std::string& destination) {
+    struct Element {
+      std::string base;
+      Index offset;
+      std::string inside;
+      Coordinates at;
+    };
+    std::vector<Element> elements;
+    const Access& access = store.access;
+    layout_.for_each_register(access.offset.variables(), layout_.origin(), [&](const auto& at) {
+      const std::string inside = predicate(access.bounds, at, store.idle_threads);
+      const Index offset = layout_.at(access.offset, at);
+      if (inside == "false") return;
+      elements.push_back({layout_.text(offset.without_constant()), offset, inside, at});
+    });
+    llvm::stable_sort(elements, [](const Element& a, const Element& b) {
+      return std::pair(a.base, a.offset.constant()) < std::pair(b.base, b.offset.constant());
+    });
+
+    const auto is_vector = [&](size_t first, size_t width) {
+      const Element& head = elements[first];
+      if (first + width > elements.size()) return false;
+      for (size_t i = 1; i < width; ++i) {
+        const Element& next = elements[first + i];
+        if (next.inside != head.inside || next.offset != head.offset + Index(i)) return false;
+      }
+      return std::gcd(head.offset.step(), head.offset.constant()) % width == 0;
+    };
+    for (size_t first = 0; first < elements.size();) {
+      const Element& head = elements[first];
+      size_t width = access.tensor.is_partials ? 1 : 4;
+      while (!is_vector(first, width)) width /= 2;
+      std::vector<std::string> texts;
+      for (size_t i = 0; i < width; ++i)
+        texts.push_back(evaluate(store.value, elements[first++].at));
+      const std::string to = address(destination, head.offset);
+      if (access.tensor.is_partials) {
+        code_.line("store_partial({}, {}, {});", to, head.inside, texts[0]);
+      } else {
+        code_.line("store({}, {}, {{{}}});", to, head.inside, join(texts, ", "));
+      }
+    }
+  }
+
+  Code& code_;
+  const ir::Graph& graph_;
+  const Layout& layout_;
+  const std::vector<Value>& values_;
+  const bool fast_math_;
+  const VariableSet registers_;
+  std::vector<bool> is_shared_;  // an instance of the value has several users
+  std::vector<std::map<std::string, std::string>> scopes_;
+  VariableSet open_loops_;
+  int next_name_ = 0;
+};
+
+}  // namespace
+
+void emit_epilogue(Code& code, const ir::Graph& graph, const Layout& layout,
+                   const Epilogue& epilogue, const Destinations& destinations, bool fast_math) {
+  Emitter emitter(code, graph, layout, epilogue, fast_math);
+  for (const Store& store : epilogue.stores) {
+    emitter.emit_store(store, destinations(store.access.tensor));
+  }
+}
+
+std::vector<std::string> comparisons(const Layout& layout, const std::vector<Bound>& bounds,
+                                     const Coordinates& at) {
+  std::vector<std::string> terms;
+  for (const Bound& bound : bounds) {
+    const Index index = layout.at(bound.index, at);
+    if (bound.limit == Bound::kBatch) {
+      terms.push_back(layout.text(index) + " < batch");
+    } else if (index.constant() >= bound.limit) {
+      return {"false"};
+    } else if (index.max() >= bound.limit) {
+      // In lowest terms, the elements of an aligned vector come out with the same comparison.
+      const int64_t step = index.step();
+      terms.push_back(kgen::format("{} < {}", layout.text(index.without_constant() / step),
+                                   ceil_div(bound.limit - index.constant(), step)));
+    }
+  }
+  return terms;
+}
+
+void emit_map_function(Code& code, const ir::MapOp& op, bool fast_math) {
+  std::string parameters = op.arity == 1 ? "float x" : "float x, float y";
+  for (const ir::MapParameter& parameter : op.parameters) {
+    parameters += kgen::format(", float {}", parameter.name);
+  }
+  code.open(kgen::format("__device__ __forceinline__ static float {}({})", op.name, parameters));
+  code.append(op.cuda_body(fast_math));
+  code.close();
+}
+
+}  // namespace kgen::codegen

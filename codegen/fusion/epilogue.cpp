@@ -1,0 +1,269 @@
+#include "codegen/fusion/epilogue.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <bit>
+#include <numeric>
+
+#include "codegen/arithmetic.h"
+
+namespace kgen::codegen {
+namespace {
+
+using ir::Index;
+using ir::NodeId;
+using ir::Position;
+using ir::VariableSet;
+using Kind = Value::Kind;
+
+VariableSet reduced_factors(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout,
+                            NodeId reduction) {
+  return layout.factors_of(kernel.domain.reduced_dims(graph[reduction]));
+}
+
+// How many neighbouring floats, up to a vector of four, one thread holds of an access.
+int vector_floats(const Layout& layout, const Index& offset, int64_t tensor_floats) {
+  int64_t contiguous = 1;
+  for (const auto& [coefficient, atom] : llvm::reverse(offset.terms())) {
+    if (coefficient == contiguous && !atom.dividend &&
+        layout.factors()[atom.variable].level == Level::kRegister) {
+      contiguous *= atom.size;
+    }
+  }
+  return static_cast<int>(std::gcd(std::gcd(contiguous, tensor_floats), 4));
+}
+
+class Builder {
+ public:
+  Builder(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout)
+      : graph_(graph), kernel_(kernel), layout_(layout) {}
+
+  Epilogue run() && {
+    for (const NodeId id : kernel_.stores) {
+      add_store(own(id), access(id, position(id)), edges(id, position(id)));
+    }
+    for (const NodeId id : kernel_.partials) {
+      if (ir::state_of(graph_, id).owner == id) store_partials(id);
+    }
+    return std::move(epilogue_);
+  }
+
+ private:
+  const Position& position(NodeId id) const { return kernel_.domain.positions.at(id); }
+
+  std::vector<Bound> edges(NodeId id, const Position& at) const {
+    return layout_.edges(at, graph_.sample_shape(id));
+  }
+
+  int add(Value value) {
+    for (const int operand : value.operands) value.factors |= epilogue_.values[operand].factors;
+    value.factors = (value.factors | value.access.offset.variables()) & ~value.reduced;
+    epilogue_.values.push_back(std::move(value));
+    return static_cast<int>(epilogue_.values.size()) - 1;
+  }
+
+  // The bounds keep the access inside the tensor. A load needs no more: whatever it finds past
+  // another edge is masked before it is merged or stored.
+  Access access(NodeId id, const Position& at, const Index& slot = {}, int64_t slots = 1) const {
+    const int64_t elements = ir::element_count(graph_.sample_shape(id));
+    Access access{{id}, slot * elements + layout_.locate(ir::flatten(at, graph_.sample_shape(id)))};
+    access.bounds = {{access.offset, slots * elements}};
+    if (graph_[id].batch_axis) {
+      access.offset += layout_.run(Layout::kSample).index * (slots * elements);
+      llvm::append_range(access.bounds, layout_.batch_edge());
+    }
+    return access;
+  }
+
+  Access partials_access(NodeId owner, const Position& at, const Index& slot, int64_t slots) const {
+    Access partials = access(owner, at, slot, slots);
+    partials.tensor.is_partials = true;
+    partials.offset = partials.offset * field_count(ir::state_of(graph_, owner).state);
+    return partials;
+  }
+
+  void add_store(int value, Access to, std::vector<Bound> bounds) {
+    const VariableSet spanned = to.offset.variables();
+    llvm::append_range(bounds, layout_.batch_edge());
+    const VariableSet copies = layout_.at_level(Level::kBlock) & ~spanned;
+    for (int id = 0; id < std::ssize(layout_.factors()); ++id) {
+      if (copies[id]) bounds.push_back({Index::variable(id, layout_.factors()[id].extent), 1});
+    }
+    to.bounds = std::move(bounds);
+    epilogue_.stores.push_back({value, to, (layout_.threads - 1) & ~layout_.thread_mask(spanned)});
+  }
+
+  void store_partials(NodeId id) {
+    const VariableSet blocks =
+        reduced_factors(graph_, kernel_, layout_, id) & layout_.at_level(Level::kBlock);
+    Index slot;
+    for (int factor = static_cast<int>(layout_.factors().size()); factor-- > 0;) {
+      const int64_t extent = layout_.factors()[factor].extent;
+      if (blocks[factor]) slot = slot * extent + Index::variable(factor, extent);
+    }
+    Position kept = position(graph_[id].operands[0]);
+    for (const int axis : graph_[id].as<ir::Reduce>()->axes) kept[axis] = {};
+    add_store(state(id), partials_access(id, kept, slot, layout_.count(blocks)), edges(id, kept));
+  }
+
+  // A node of the domain, at its own position.
+  int own(NodeId id) {
+    if (const auto known = own_.find(id); known != own_.end()) return known->second;
+    return own_[id] = make_own(id);
+  }
+
+  int make_own(NodeId id) {
+    const ir::Node& node = graph_[id];
+    if (id == kernel_.root() && kernel_.source == ir::Source::kLoads)
+      return fetch(id, position(id));
+    if (node.is<ir::View>()) return own(node.operands[0]);
+    if (node.is<ir::Reduce>()) return add({Kind::kFinish, id, {state(id)}});
+    if (!node.is<ir::Map>()) {
+      const VariableSet spanned = layout_.factors_of(ir::variables_of(position(id))) |
+                                  layout_.run(Layout::kSample).index.variables();
+      return add({.kind = Kind::kAccumulator, .node = id, .factors = spanned});
+    }
+    Value map{Kind::kMap, id};
+    for (const NodeId operand : node.operands) {
+      map.operands.push_back(kernel_.domain.contains(operand)
+                                 ? own(operand)
+                                 : fetch(operand, broadcast(position(id), id, operand)));
+    }
+    return add(std::move(map));
+  }
+
+  Position broadcast(Position at, NodeId user, NodeId operand) const {
+    const ir::Shape from = graph_.sample_shape(operand), to = graph_.sample_shape(user);
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      if (from[axis] != to[axis]) at[axis] = {};
+    }
+    return at;
+  }
+
+  // A node that is stored, or a map or view of such nodes, at any position.
+  int fetch(NodeId id, const Position& at) {
+    for (const auto& [known_at, value] : fetched_[id]) {
+      if (known_at == at) return value;
+    }
+    const int value = make_fetched(id, at);
+    fetched_[id].emplace_back(at, value);
+    return value;
+  }
+
+  int make_fetched(NodeId id, const Position& at) {
+    const ir::Node& node = graph_[id];
+    if (const NodeId storage = ir::storage_of(graph_, id);
+        llvm::is_contained(kernel_.loads, storage)) {
+      Value load{.kind = Kind::kLoad, .node = id, .access = access(id, at)};
+      load.access.tensor.node = storage;
+      load.vector_floats =
+          vector_floats(layout_, load.access.offset, ir::element_count(graph_.sample_shape(id)));
+      return add(std::move(load));
+    }
+    if (node.is<ir::Constant>()) return add({Kind::kConstant, id});
+    if (const auto* view = node.as<ir::View>()) {
+      const NodeId operand = node.operands[0];
+      if (view->kind == ir::View::Kind::kCrop) return fetch(operand, at);
+      return fetch(operand, ir::reshape(at, graph_.sample_shape(id), graph_.sample_shape(operand)));
+    }
+    KGEN_CHECK(node.is<ir::Map>(), "node {} is neither stored nor in the kernel's domain", id);
+    Value map{Kind::kMap, id};
+    for (const NodeId operand : node.operands) {
+      map.operands.push_back(fetch(operand, broadcast(at, id, operand)));
+    }
+    return add(std::move(map));
+  }
+
+  int state(NodeId reduction) {
+    const auto [kind, owner] = ir::state_of(graph_, reduction);
+    if (const auto known = states_.find(owner); known != states_.end()) return known->second;
+
+    Value state =
+        kernel_.source == ir::Source::kPartials && llvm::is_contained(kernel_.roots, reduction)
+            ? merged_state(owner, position(reduction))
+            : lifted_state(owner);
+    const unsigned threads = layout_.thread_mask(state.reduced);
+    const int value = states_[owner] = add(std::move(state));
+    if (threads >= kWarpLanes) {
+      const int64_t writers = layout_.threads >> std::popcount(threads % kWarpLanes);
+      const int64_t states =
+          layout_.count(epilogue_.values[value].factors & layout_.at_level(Level::kRegister));
+      epilogue_.scratch_bytes =
+          std::max(epilogue_.scratch_bytes, writers * states * field_count(kind) * kFloatBytes);
+    }
+    return value;
+  }
+
+  Value merged_state(NodeId owner, const Position& at) const {
+    const Run& slots = layout_.run(Layout::kSlot);
+    return {.kind = Kind::kState,
+            .node = owner,
+            .access = partials_access(owner, at, slots.index, slots.extent),
+            .reduced = slots.index.variables()};
+  }
+
+  Value lifted_state(NodeId owner) {
+    const NodeId operand = graph_[owner].operands[0];
+    Position along(position(operand).size());
+    for (const int axis : graph_[owner].as<ir::Reduce>()->axes)
+      along[axis] = position(operand)[axis];
+    return {.kind = Kind::kState,
+            .node = owner,
+            .operands = {own(operand)},
+            .reduced =
+                reduced_factors(graph_, kernel_, layout_, owner) & ~layout_.at_level(Level::kBlock),
+            .mask = edges(operand, along)};
+  }
+
+  const ir::Graph& graph_;
+  const ir::Kernel& kernel_;
+  const Layout& layout_;
+  Epilogue epilogue_;
+  std::map<NodeId, int> own_;
+  std::map<NodeId, int> states_;
+  std::map<NodeId, std::vector<std::pair<Position, int>>> fetched_;
+};
+
+}  // namespace
+
+std::string Tensor::name() const {
+  return kgen::format("{}{}", is_partials ? "partials" : "t", node);
+}
+
+int field_count(ir::State state) {
+  return state == ir::State::kMoments ? 3 : state == ir::State::kSumExp ? 2 : 1;
+}
+
+std::optional<std::string> why_unfit(const ir::Graph& graph, const ir::Kernel& kernel,
+                                     const Layout& layout) {
+  for (const NodeId id : kernel.nodes) {
+    const ir::Node& node = graph[id];
+    if (!node.is<ir::Reduce>() || !kernel.domain.contains(node.operands[0])) continue;
+    const VariableSet dims = kernel.domain.reduced_dims(node);
+    const VariableSet spanned = ir::variables_of(kernel.domain.positions.at(node.operands[0]));
+    const VariableSet reduced = layout.factors_of(dims);
+    const std::string& op = graph.origins[node.origin].op;
+    if ((reduced & layout.factors_of(spanned & ~dims)).any()) {
+      return "the tile does not line up with " + op;
+    }
+    if (kernel.domain.contains(id) && (reduced & layout.at_level(Level::kBlock)).any()) {
+      return "the tile does not hold all that " + op + " reduces";
+    }
+  }
+  return std::nullopt;
+}
+
+Epilogue make_epilogue(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout) {
+  return Builder(graph, kernel, layout).run();
+}
+
+SlotCounts slot_counts(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout) {
+  SlotCounts counts;
+  for (const NodeId id : kernel.partials) {
+    counts[ir::state_of(graph, id).owner] =
+        layout.count(reduced_factors(graph, kernel, layout, id) & layout.at_level(Level::kBlock));
+  }
+  return counts;
+}
+
+}  // namespace kgen::codegen

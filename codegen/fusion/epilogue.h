@@ -1,0 +1,75 @@
+// A kernel's fused nodes on a layout: views are gone, and every value, load and store is in terms
+// of the layout's factors.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/fusion/layout.h"
+#include "codegen/variants.h"
+
+namespace kgen::codegen {
+
+// A stored node, or the partials of the state that a node owns: [sample][slot][element][field].
+struct Tensor {
+  ir::NodeId node = 0;
+  bool is_partials = false;
+
+  std::string name() const;
+  auto operator<=>(const Tensor&) const = default;
+};
+
+struct Access {
+  Tensor tensor;
+  ir::Index offset;  // in floats
+  std::vector<Bound> bounds;
+};
+
+struct Value {
+  enum class Kind {
+    kAccumulator,  // given by the source, in `acc`
+    kConstant,
+    kLoad,
+    kMap,
+    kState,   // a reduction's state, lifted from its operand or merged from partials
+    kFinish,  // a reduction's result, from a state
+  };
+
+  Kind kind = Kind::kConstant;
+  ir::NodeId node = 0;
+  std::vector<int> operands;
+  ir::VariableSet factors;  // that it depends on
+
+  Access access;            // what a load reads, or a state without an operand
+  ir::VariableSet reduced;  // the factors that a state merges
+  std::vector<Bound> mask;  // the elements that a state takes
+  int vector_floats = 1;    // of a load
+};
+
+struct Store {
+  int value = 0;
+  Access access;
+  unsigned idle_threads = 0;  // threads with any of these bits hold copies, and do not write
+};
+
+struct Epilogue {
+  std::vector<Value> values;  // operands first
+  std::vector<Store> stores;
+  int64_t scratch_bytes = 0;  // of shared memory, for merges across warps
+};
+
+// How many partials each result of a cut reduction has, by the owner of its state.
+using SlotCounts = std::map<ir::NodeId, int64_t>;
+
+// Why the layout cannot serve the kernel's reductions.
+std::optional<std::string> why_unfit(const ir::Graph& graph, const ir::Kernel& kernel,
+                                     const Layout& layout);
+
+Epilogue make_epilogue(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout);
+
+SlotCounts slot_counts(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout);
+int field_count(ir::State state);
+
+}  // namespace kgen::codegen

@@ -1,0 +1,237 @@
+#include "codegen/fusion/layout.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "codegen/arithmetic.h"
+
+namespace kgen::codegen {
+namespace {
+
+using ir::Index;
+using ir::VariableSet;
+
+const char* level_name(Level level, int64_t weight) {
+  switch (level) {
+    case Level::kRegister: return "register";
+    case Level::kThread: return weight < kWarpLanes ? "lane" : "warp";
+    case Level::kLoop: return "step";
+    case Level::kBlock: return "block";
+  }
+  KGEN_BUG("unknown level");
+}
+
+int64_t coefficient_of(const Index& index, int variable) {
+  for (const auto& [coefficient, atom] : index.terms()) {
+    if (!atom.dividend && atom.variable == variable) return coefficient;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int64_t max_batch(int64_t graph_batch) { return std::max<int64_t>(graph_batch, 1 << 26); }
+
+Layout::Layout(const ir::Graph& graph, const ir::Kernel& kernel, int64_t slots)
+    : dims_(kernel.domain.dims), is_batched_(graph[kernel.root()].batch_axis.has_value()) {
+  runs_.push_back({.name = "sample", .extent = is_batched_ ? graph.batch : 1});
+  runs_.push_back({.name = "slot", .extent = slots});
+}
+
+Layout::RunId Layout::add_run(std::string name, std::vector<int> dims) {
+  Run run{.name = std::move(name), .dims = std::move(dims)};
+  for (const int dim : run.dims) run.extent *= dims_[dim].extent;
+  runs_.push_back(std::move(run));
+  return runs_.size() - 1;
+}
+
+std::vector<int> Layout::dims_of(const std::vector<int>& root_axes) const {
+  std::vector<int> dims;
+  for (int dim = 0; dim < std::ssize(dims_); ++dim) {
+    if (llvm::is_contained(root_axes, dims_[dim].axis)) dims.push_back(dim);
+  }
+  llvm::sort(dims, [&](int a, int b) {
+    return std::pair(dims_[a].axis, -dims_[a].stride) < std::pair(dims_[b].axis, -dims_[b].stride);
+  });
+  return dims;
+}
+
+void Layout::push_factor(Run& run, Level level, int64_t extent, int64_t weight) {
+  if (extent == 1) return;
+  std::string name = kgen::format("{}_{}", run.name, level_name(level, weight));
+  if (llvm::any_of(factors_, [&](const Factor& other) { return other.name == name; })) {
+    name += std::to_string(factors_.size());
+  }
+  run.index += Index::variable(static_cast<int>(factors_.size()), extent) * run.covered;
+  run.covered *= extent;
+  factors_.push_back({name, level, extent, weight});
+}
+
+void Layout::add(RunId id, Level level, int64_t extent, int64_t weight) {
+  Run& run = runs_[id];
+  int64_t boundary = 1;
+  for (size_t i = run.dims.size(); i-- > 1;) {
+    boundary *= dims_[run.dims[i]].extent;
+    const int64_t inner = boundary / run.covered;
+    if (boundary % run.covered != 0 || extent % inner != 0) continue;
+    push_factor(run, level, inner, weight);
+    extent /= inner;
+    if (level != Level::kLoop) weight *= inner;
+  }
+  push_factor(run, level, extent, weight);
+}
+
+void Layout::add_blocks(RunId id, int64_t extent) {
+  add(id, Level::kBlock, extent, blocks_);
+  blocks_ *= extent;
+}
+
+void Layout::finish() {
+  Run& sample = runs_[kSample];
+  samples_per_group_ = sample.covered;
+  if (!is_batched_) return;
+  push_factor(sample, Level::kBlock, ceil_div(max_batch(sample.extent), sample.covered), blocks_);
+}
+
+int64_t Layout::block_count() const {
+  return blocks_ * ceil_div(runs_[kSample].extent, samples_per_group_);
+}
+
+Index Layout::locate(const Index& in_dims) const {
+  Index result(in_dims.constant());
+  for (const auto& [coefficient, atom] : in_dims.terms()) {
+    if (!atom.dividend) continue;
+    const Index dividend = locate(*atom.dividend);
+    const bool is_quotient = atom.kind == Index::Atom::Kind::kQuotient;
+    result += (is_quotient ? dividend / atom.size : dividend % atom.size) * coefficient;
+  }
+
+  // Neighbouring dims that the index also takes as neighbouring digits need no division between.
+  for (const Run& run : runs_) {
+    int64_t stride = 1;
+    for (size_t end = run.dims.size(); end > 0;) {
+      const int64_t coefficient = coefficient_of(in_dims, run.dims[end - 1]);
+      int64_t extent = 1;
+      do {
+        extent *= dims_[run.dims[--end]].extent;
+      } while (end > 0 && coefficient_of(in_dims, run.dims[end - 1]) == coefficient * extent);
+      if (coefficient != 0) {
+        const Index digits = run.index / stride;
+        result += (end == 0 ? digits : digits % extent) * coefficient;
+      }
+      stride *= extent;
+    }
+  }
+  return result;
+}
+
+VariableSet Layout::factors_of(VariableSet dims) const {
+  VariableSet factors;
+  for (int dim = 0; dim < std::ssize(dims_); ++dim) {
+    if (dims[dim]) factors |= locate(Index::variable(dim, dims_[dim].extent)).variables();
+  }
+  return factors;
+}
+
+std::vector<Bound> Layout::edges(const ir::Position& position, const ir::Shape& shape) const {
+  std::vector<Bound> bounds;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (position[axis].max() >= shape[axis])
+      bounds.push_back({locate(position[axis]), shape[axis]});
+  }
+  // Only a run's outermost dim can overflow. Taking its neighbours along saves the division.
+  const VariableSet present = ir::variables_of(position);
+  for (const Run& run : runs_) {
+    int64_t limit = 1;
+    for (const int dim : run.dims) {
+      if (!present[dim]) break;
+      limit *= dims_[dim].extent;
+    }
+    if (limit > 1 && run.covered > run.extent) {
+      bounds.push_back({run.index / (run.extent / limit), limit});
+    }
+  }
+  return bounds;
+}
+
+std::vector<Bound> Layout::batch_edge() const {
+  if (samples_per_group_ == 1) return {};
+  return {{runs_[kSample].index, Bound::kBatch}};
+}
+
+VariableSet Layout::at_level(Level level) const {
+  VariableSet set;
+  for (size_t id = 0; id < factors_.size(); ++id) set[id] = factors_[id].level == level;
+  return set;
+}
+
+int64_t Layout::count(VariableSet factors) const {
+  int64_t product = 1;
+  for (size_t id = 0; id < factors_.size(); ++id) product *= factors[id] ? factors_[id].extent : 1;
+  return product;
+}
+
+unsigned Layout::thread_mask(VariableSet factors) const {
+  int64_t mask = 0;
+  for (size_t id = 0; id < factors_.size(); ++id) {
+    const Factor& factor = factors_[id];
+    if (factors[id] && factor.level == Level::kThread) mask |= (factor.extent - 1) * factor.weight;
+  }
+  return static_cast<unsigned>(mask);
+}
+
+void Layout::for_each_register(VariableSet factors, Coordinates base,
+                               const std::function<void(const Coordinates&)>& visit) const {
+  factors &= at_level(Level::kRegister);
+  for (int64_t number = 0, total = count(factors); number < total; ++number) {
+    int64_t rest = number;
+    for (size_t id = 0; id < factors_.size(); ++id) {
+      if (!factors[id]) continue;
+      base[id] = rest % factors_[id].extent;
+      rest /= factors_[id].extent;
+    }
+    visit(base);
+  }
+}
+
+Index Layout::at(const Index& index, const Coordinates& coordinates) const {
+  return index.substitute([&](const Index::Atom& atom) {
+    const bool is_known = factors_[atom.variable].level == Level::kRegister;
+    return is_known ? Index(coordinates[atom.variable]) : Index({1, atom});
+  });
+}
+
+std::string Layout::text(const Index& index) const {
+  const char* suffix = index.max() > std::numeric_limits<int32_t>::max() ? "ull" : "";
+  std::vector<std::string> parts;
+  for (const auto& [coefficient, atom] : index.terms()) {
+    std::string part;
+    if (atom.dividend) {
+      const char* operation = atom.kind == Index::Atom::Kind::kQuotient ? "/" : "%";
+      part = kgen::format("({}) {} {}", text(*atom.dividend), operation, atom.size);
+    } else {
+      part = factors_[atom.variable].name;
+    }
+    parts.push_back(coefficient == 1 ? part : kgen::format("{} * {}{}", part, coefficient, suffix));
+  }
+  if (parts.empty() || index.constant() != 0) parts.push_back(std::to_string(index.constant()));
+  return join(parts, " + ");
+}
+
+std::string Layout::declarations(VariableSet factors) const {
+  std::string lines;
+  for (size_t id = 0; id < factors_.size(); ++id) {
+    if (!factors[id]) continue;
+    const auto& [name, level, extent, weight] = factors_[id];
+    const bool is_outermost = level == Level::kBlock && weight == blocks_;
+    lines += kgen::format("const unsigned {} = {}{}{};\n", name,
+                          level == Level::kThread ? "team.thread" : "block",
+                          weight == 1 ? "" : kgen::format(" / {}", weight),
+                          is_outermost ? "" : kgen::format(" % {}", extent));
+  }
+  return lines;
+}
+
+}  // namespace kgen::codegen

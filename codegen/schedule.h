@@ -1,0 +1,29 @@
+// A plan with its tiles chosen.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen/fusion/epilogue.h"
+#include "codegen/tensor/design.h"
+#include "codegen/variants.h"
+
+namespace kgen::codegen {
+
+struct ScheduledKernel {
+  Layout layout;
+  Epilogue epilogue;
+  Work work;
+  std::optional<Design> design;  // on tensor cores
+};
+
+// One entry for each kernel of the plan.
+struct Schedule {
+  std::vector<ScheduledKernel> bind_kernels;
+  std::vector<ScheduledKernel> kernels;
+};
+
+// What a kernel is called in the code, in profiles and in reports.
+std::string kernel_name(const ir::Graph& graph, const ir::Kernel& kernel, size_t number);
+
+}  // namespace kgen::codegen

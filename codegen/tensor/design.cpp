@@ -1,0 +1,195 @@
+#include "codegen/tensor/design.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/arithmetic.h"
+#include "codegen/fusion/work.h"
+
+namespace kgen::codegen {
+namespace {
+
+constexpr int64_t kBarrierBytes = 8;
+constexpr int64_t kTmaAlignmentBytes = 128;
+constexpr int64_t kSwizzleAlignmentBytes = 1024;
+constexpr int kSwizzleBlocks = 4;  // blocks of weights that share 128-byte rows
+
+// FlashGPU-Sim's H100 configuration, fitted to microbenchmarks: the least time between two
+// register-A `wgmma`s.
+constexpr double kWgmmaIssueCycles = 13;
+// A stage's round trip: DRAM's latency of 570 cycles (ahmadsharif1/cuda_study) and the barriers.
+constexpr double kRefillCycles = 700;
+
+// A half-warp loads 8 neighbouring floats for each of four terms, which must fall in distinct
+// banks.
+bool is_conflict_free(int64_t quad_pitch) { return quad_pitch % 16 == 8; }
+
+int64_t volume(const BoxShape& box) { return box[0] * box[1] * box[2] * box[3] * box[4]; }
+
+int64_t stage_alignment(const Design& design) {
+  return design.tile.swizzled || design.layer.is_linear ? kSwizzleAlignmentBytes
+                                                        : kTmaAlignmentBytes;
+}
+
+}  // namespace
+
+int64_t Design::row_floats() const {
+  return layer.is_linear ? layer.groups * layer.in_channels : layer.axes[kWidth].input;
+}
+
+bool Design::uses_tma() const { return is_wgmma && row_floats() % 4 == 0; }
+
+int Design::accumulator_registers() const {
+  return tile.step.repeat_count() * layer.phases() * tile.channels / 2;
+}
+
+int64_t Design::steps() const { return ceil_div(layer.in_channels, tile.step.channels); }
+
+int64_t Design::slices() const {
+  return layer.groups * ceil_div(layer.out_channels, tile.channels);
+}
+
+int64_t Design::positions(int axis) const {
+  if (layer.is_linear && axis == kWidth) {
+    return 64 * tile.warpgroups * tile.step.repeats[kWidth] / tile.images;
+  }
+  return tile.spread[axis] * tile.step.repeats[axis] * (axis == kWidth ? 2 : 1);
+}
+
+int64_t Design::tiles_along(int axis) const {
+  return ceil_div(layer.axes[axis].positions, positions(axis));
+}
+
+int64_t Design::tile_count(int64_t batch) const {
+  int64_t count = slices() * ceil_div(layer.images * (layer.is_batched ? batch : 1), tile.images);
+  for (const int axis : {kDepth, kHeight, kWidth}) count *= tiles_along(axis);
+  return count;
+}
+
+int64_t Design::block_bytes() const { return tile.channels * 8 * kFloatBytes; }
+
+int64_t Design::pass_blocks(const Pass& pass) const {
+  return round_up(std::ssize(pass.blocks) * weight_parts(),
+                  tile.streamed && tile.swizzled ? kSwizzleBlocks : 1);
+}
+
+int64_t Design::step_blocks() const {
+  int64_t blocks = 0;
+  for (const Pass& pass : *passes) blocks += pass_blocks(pass);
+  return blocks;
+}
+
+int64_t Design::slice_blocks() const {
+  return round_up(steps() * step_blocks(), tile.swizzled ? kSwizzleBlocks : 1);
+}
+
+void Design::choose_box() {
+  if (layer.is_linear) {
+    box = {kLinearStepChannels, positions(kWidth), tile.images, 1, 1};
+    return;
+  }
+  const auto span = [&](int axis) {
+    const LayerAxis& along = layer.axes[axis];
+    const bool is_one_plane = axis == kDepth && tile.step.splits_depth;
+    return (positions(axis) - 1) * along.step + 1 +
+           (is_one_plane ? 0 : along.last_offset() - box_offset(layer, axis));
+  };
+  const BoxShape least = {round_up(span(kWidth), 4), span(kHeight), span(kDepth),
+                          tile.step.channels, tile.images};
+
+  // The smallest widening that avoids bank conflicts, if there is one.
+  std::optional<BoxShape> best;
+  for (const int more_width : {0, 4, 8, 12}) {
+    for (const int more : {0, 1, 2, 3}) {
+      box = {least[0] + more_width, least[1] + more % 2, least[2] + more / 2, least[3], least[4]};
+      if (is_conflict_free(quad_pitch()) && (!best || volume(box) < volume(*best))) best = box;
+    }
+  }
+  box = best.value_or(least);
+}
+
+int64_t Design::box_bytes() const { return volume(box) * kFloatBytes; }
+
+int64_t Design::pitch(int box_axis) const {
+  return box_axis == 0 ? 1 : pitch(box_axis - 1) * box[box_axis - 1];
+}
+
+int64_t Design::quad_pitch() const {
+  const int axis = tile.step.quad_axis;
+  if (layer.is_linear) return 8;
+  if (axis == StepShape::kChannelQuads) return pitch(3);
+  return pitch(kWidth - axis) * layer.axes[axis].dilation;
+}
+
+int64_t Design::rings_offset() const {
+  return tile.streamed ? 0 : round_up(slice_blocks() * block_bytes(), stage_alignment(*this));
+}
+
+int64_t Design::box_offset_in_stage() const {
+  int64_t blocks = 0;
+  for (const Pass& pass : *passes) blocks = std::max(blocks, pass_blocks(pass));
+  return tile.streamed ? round_up(blocks * block_bytes(), stage_alignment(*this)) : 0;
+}
+
+int64_t Design::stage_bytes() const {
+  const bool holds_swizzle = tile.streamed || layer.is_linear;
+  return round_up(box_offset_in_stage() + box_bytes(),
+                  holds_swizzle ? stage_alignment(*this) : kTmaAlignmentBytes);
+}
+
+int64_t Design::scratch_offset() const {
+  return rings_offset() + tile.teams * tile.ring_depth * stage_bytes();
+}
+
+int64_t Design::barriers_offset() const {
+  return round_up(scratch_offset() + tile.teams * scratch_bytes, kBarrierBytes);
+}
+
+int64_t Design::shared_bytes() const {
+  return barriers_offset() + tile.teams * (2 * tile.ring_depth + 1) * kBarrierBytes;
+}
+
+Work Design::work(int64_t tiles) const {
+  double products = 0, fragments = 0, loads = 0, blocks = 0;
+  for (const Pass& pass : *passes) {
+    products += static_cast<double>(pass.products.size()) * (is_fp32 ? 3 : 1);
+    fragments += static_cast<double>(pass.fragments.size());
+    blocks += static_cast<double>(pass_blocks(pass));
+    loads += pass.loads;
+  }
+  const auto stages = static_cast<double>(passes->size());
+  const double warps = 4 * tile.warpgroups, n = tile.channels;
+  const double box_total = stages * static_cast<double>(box_bytes());
+  const double landed =
+      box_total + (tile.streamed ? blocks * static_cast<double>(block_bytes()) : 0);
+
+  // One step of one team. A product takes N/2 cycles and reads its weights in N/4; with `mma.sync`
+  // each warp loads every block for itself.
+  const double tensor = tile.warpgroups * products * n / 2;
+  const double weight_reads =
+      is_wgmma ? tile.warpgroups * products * n / 4 : warps * blocks * n / 4;
+  const int conflicts = is_conflict_free(quad_pitch()) ? 1 : 2;
+  const double copies = uses_tma() ? 0
+                                   : box_total / kFloatBytes / kWarpLanes /
+                                         static_cast<double>(std::gcd(row_floats(), 4));
+  const double warp_slots = (is_wgmma ? 2 * products : products * n / 8 + blocks * n / 4) + loads +
+                            fragments * (is_fp32 ? 28 : 5) + 20 * stages +
+                            (is_fp32 ? 2 * stages * accumulator_registers() : 0);
+  const double stall = std::max(
+      {0.0, tile.warpgroups * products * kWgmmaIssueCycles - tensor,
+       // The stages in flight must cover a refill, while all teams take their turns.
+       stages * kRefillCycles / tile.teams / (tile.ring_depth - (releases_late() ? 1.25 : 1)) -
+           tensor});
+
+  const auto total = static_cast<double>(tiles * steps());
+  return {.tensor_cycles = total * tensor,
+          .shared_cycles = total * (weight_reads + warps * loads * load_floats(layer) * conflicts +
+                                    landed / kSharedBytesPerCycle + copies),
+          .issue_cycles =
+              total * (warps * warp_slots + (layer.is_linear ? 20 : 6) * copies) / kIssuesPerCycle,
+          .stall_cycles = total * stall,
+          .l2_bytes = total * landed,
+          .pieces = tiles};
+}
+
+}  // namespace kgen::codegen

@@ -1,0 +1,148 @@
+#include "codegen/tensor/step_code.h"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/Sequence.h>
+
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "codegen/arithmetic.h"
+
+namespace kgen::codegen {
+namespace {
+
+using Group = std::vector<ProductRow>;
+
+// Two groups' fragments are in registers at once: one in flight, and one being loaded.
+constexpr int64_t kMaxGroupFragments = 3;
+
+// For `wgmma`, the products in commit groups of a few fragments. `mma.sync` has nothing in flight
+// but loads its weights into registers, so there each block's products stand together.
+std::vector<Group> make_groups(const Design& design, const Pass& pass) {
+  if (!design.is_wgmma) {
+    Group products = pass.products;
+    llvm::stable_sort(products, [&](const ProductRow& a, const ProductRow& b) {
+      const auto order = [&](const ProductRow& row) {
+        const Word& word = *pass.fragments[row.fragment][0];
+        return std::tuple(word.channel, word.width, row.block);
+      };
+      return order(a) < order(b);
+    });
+    return {products};
+  }
+  const int64_t fragments = std::ssize(pass.fragments);
+  const int64_t each = design.is_fp32 ? 1 : std::min(kMaxGroupFragments, ceil_div(fragments, 2));
+  std::vector<Group> groups(ceil_div(fragments, each));
+  for (const ProductRow& row : pass.products) groups[row.fragment / each].push_back(row);
+  return groups;
+}
+
+class PassWriter {
+ public:
+  PassWriter(Code& code, const Design& design, const Pass& pass)
+      : code_(code), design_(design), pass_(pass) {}
+
+  void write(int number) {
+    code_.line("const auto stage = ring.acquire(step, {});", number);
+    const std::vector<Group> groups = make_groups(design_, pass_);
+    if (!design_.is_wgmma) {
+      for (const ProductRow& row : groups.front()) multiply(row);
+      code_.line("ring.release();\nsums.end_pass();");
+      return;
+    }
+    for (const Group& group : groups) {
+      for (const ProductRow& row : group) load_fragment(row.fragment);
+      if (&group == &groups.back() && !design_.tile.streamed) code_.line("ring.release();");
+      code_.line("sums.begin();");
+      for (const ProductRow& row : group) multiply(row);
+      // A lone group's fragments are loaded again by the next step, so it must retire first.
+      code_.line("sums.commit();\nsums.template wait<{}>();", groups.size() > 1 ? 1 : 0);
+      if (&group == &groups.front() && design_.releases_late()) {
+        code_.line("ring.release({});", number == 0 ? "step > 0" : "");
+      }
+    }
+    code_.line("sums.end_pass();");
+    if (design_.tile.streamed && !design_.releases_late()) code_.line("ring.release();");
+  }
+
+ private:
+  // The arguments of Stage::load.
+  std::string place_of(const Word& word) const {
+    const Design& design = design_;
+    if (design.layer.is_linear) {
+      const int64_t row = word.repeat * 64 * design.tile.warpgroups + word.width;
+      return kgen::format("{}, {}", row * design.pitch(1), word.channel);
+    }
+    const int64_t repeat =
+        word.repeat * 2 * design.tile.spread[kWidth] * design.layer.axes[kWidth].step;
+    return std::to_string(word.channel * design.pitch(3) + word.depth * design.pitch(2) +
+                          word.height * design.pitch(1) + repeat + word.width);
+  }
+
+  std::string load_word(const std::optional<Word>& word) {
+    if (!word) return "0.0f";
+    const auto [first, place] = vector_of(design_.layer, *word);
+    const auto [vector, is_new] = vectors_.emplace(first, vectors_.size());
+    if (is_new) {
+      code_.line("const auto x{} = stage.template load<{}>({});", vector->second,
+                 load_floats(design_.layer), place_of(first));
+    }
+    return kgen::format("x{}.at[{}]", vector->second, place);
+  }
+
+  void load_fragment(int fragment) {
+    if (!fragments_.insert(fragment).second) return;
+    const std::string words =
+        join(pass_.fragments[fragment], ", ", [&](const auto& word) { return load_word(word); });
+    code_.line("const auto a{} = sums.fragment({{{}}});", fragment, words);
+  }
+
+  void multiply(const ProductRow& row) {
+    load_fragment(row.fragment);
+    if (blocks_.insert(row.block).second)
+      code_.line("const auto b{0} = stage.weights({0});", row.block);
+    code_.line("sums.add({}, a{}, b{});", row.accumulator * design_.tile.channels / 2, row.fragment,
+               row.block);
+  }
+
+  Code& code_;
+  const Design& design_;
+  const Pass& pass_;
+  std::map<Word, size_t> vectors_;
+  std::set<int> fragments_;
+  std::set<int> blocks_;
+};
+
+void write_wgmma(Code& code, int channels) {
+  const int count = channels / 2;
+  const auto list = [](int begin, int end, const auto& show) {
+    return join(llvm::seq(begin, end), ", ", show);
+  };
+  const auto operand = [](int i) { return kgen::format("%{}", i); };
+  code.open("__device__ static void wgmma(float* d, const unsigned (&a)[4], unsigned long long b)");
+  code.line("asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k8.f32.tf32.tf32\"", channels);
+  code.line("    \" {{{}}}, {{{}}}, %{}, 1, 1, 1;\"", list(0, count, operand),
+            list(count, count + 4, operand), count + 4);
+  code.line("    : {}", list(0, count, [](int i) { return kgen::format("\"+f\"(d[{}])", i); }));
+  code.line("    : {}, \"l\"(b));",
+            list(0, 4, [](int i) { return kgen::format("\"r\"(a[{}])", i); }));
+  code.close("\n");
+}
+
+}  // namespace
+
+void write_step(Code& code, const Design& design) {
+  if (design.is_wgmma) write_wgmma(code, design.tile.channels);
+  code.line("template <typename Sums, typename Ring>");
+  code.open("__device__ __forceinline__ static void step(Sums& sums, Ring& ring, unsigned step)");
+  for (int number = 0; number < std::ssize(*design.passes); ++number) {
+    const bool needs_scope = design.passes->size() > 1;
+    if (needs_scope) code.open(kgen::format("/* input plane {} */", number));
+    PassWriter(code, design, (*design.passes)[number]).write(number);
+    if (needs_scope) code.close();
+  }
+  code.close();
+}
+
+}  // namespace kgen::codegen

@@ -1,0 +1,266 @@
+#include "codegen/tensor/tile_space.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <set>
+
+#include "codegen/arithmetic.h"
+#include "codegen/fusion/work.h"
+#include "codegen/tensor/tensor_layout.h"
+
+namespace kgen::codegen {
+namespace {
+
+// What the hardware allows.
+constexpr int kMaxProductChannels = 256;
+constexpr int64_t kMaxBoxSide = 256;
+
+// What is worth trying.
+constexpr int kMaxRepeats = 16;
+constexpr int kMaxRingDepth = 8;
+constexpr int64_t kMaxResidentSlices = 16;  // more would leave SMs without a block
+constexpr int64_t kMaxStepProducts = 400;   // bounds the code, and the time to compile it
+constexpr size_t kShapesKept = 12;
+constexpr size_t kShapesOfOneKind = 3;  // with the same channels, teams and place for weights
+
+// The accumulator registers that leave a consumer room for its fragments and its epilogue.
+int accumulator_budget(const Design& design) {
+  const bool is_roomy = design.is_wgmma && design.consumer_registers() > 200;
+  return (is_roomy ? 128 : 64) / design.weight_parts();
+}
+
+// The layer's channels in equal slices, for each width that a product may have.
+std::set<int> channel_choices(const Layer& layer) {
+  std::set<int> choices;
+  for (int most = 8; most <= kMaxProductChannels; most *= 2) {
+    const int64_t slices = ceil_div(layer.out_channels, most);
+    choices.insert(static_cast<int>(round_up(ceil_div(layer.out_channels, slices), 8)));
+  }
+  return choices;
+}
+
+// The steps of one accumulator.
+std::vector<StepShape> term_choices(const Layer& layer) {
+  if (layer.is_linear) return {{.channels = kLinearStepChannels}};
+  std::vector<StepShape> steps;
+  const int64_t in = layer.in_channels,
+                taps = layer.tap_stride(kDepth) * std::ssize(layer.axes[kDepth].taps);
+  if (round_up(in, 4) % 8 != 0 && in < 32) steps.push_back({.channels = 4});
+  for (const int channels : {8, 16, 32}) {
+    if (round_up(in, 8) % channels == 0 && (channels == 8 || channels * taps <= 256)) {
+      steps.push_back({.channels = channels});
+    }
+  }
+  for (const int axis : {kDepth, kHeight}) {
+    if (in % 4 != 0 && !layer.is_transposed && layer.axes[axis].taps.size() % 4 == 0) {
+      steps.push_back({.channels = 1, .quad_axis = axis});
+    }
+  }
+  if (layer.axes[kDepth].first_offset() < layer.axes[kDepth].last_offset()) {
+    for (StepShape step : std::vector(steps)) {
+      step.splits_depth = true;
+      if (step.quad_axis != kDepth) steps.push_back(step);
+    }
+  }
+  return steps;
+}
+
+std::vector<std::array<int, 3>> repeat_choices(const Layer& layer, int most) {
+  std::vector<std::array<int, 3>> choices;
+  const int64_t depth = layer.axes[kDepth].positions, height = layer.axes[kHeight].positions;
+  if (depth * height == 1) {
+    for (int w = 1; w <= std::min(most, 4); w *= 2) choices.push_back({1, 1, w});
+    return choices;
+  }
+  for (int d = 1; d <= std::min<int64_t>(depth, 4); ++d) {
+    for (int h = 1; h <= std::min<int64_t>(height, most / d); ++h) choices.push_back({d, h, 1});
+  }
+  return choices;
+}
+
+// The ways to spread a team: some threads along the width, then as many as each further axis can
+// use, then images.
+std::vector<Tile> spread_choices(const Layer& layer, Tile tile) {
+  std::vector<Tile> tiles;
+  const auto usable = [&](int axis, int64_t each) {
+    return static_cast<int64_t>(
+        std::bit_ceil<uint64_t>(ceil_div(layer.axes[axis].positions, each)));
+  };
+  if (layer.is_linear) {
+    const int rows = 64 * tile.warpgroups * tile.step.repeats[kWidth];
+    tile.spread = {1, 1, 1};
+    for (tile.images = 1; tile.images <= (layer.is_batched ? rows : 1); tile.images *= 2) {
+      if (!layer.is_batched || rows / tile.images <= usable(kWidth, 1)) tiles.push_back(tile);
+    }
+    return tiles;
+  }
+  const bool spans_images = layer.groups == 1 && (!layer.is_batched || layer.images == 1);
+  const int64_t threads = 32 * tile.warpgroups;
+  for (int64_t width = 4; width <= threads; width *= 2) {
+    const int64_t height = std::min(threads / width, usable(kHeight, tile.step.repeats[kHeight]));
+    const int64_t depth =
+        std::min(threads / width / height, usable(kDepth, tile.step.repeats[kDepth]));
+    tile.spread = {static_cast<int>(depth), static_cast<int>(height), static_cast<int>(width)};
+    tile.images = static_cast<int>(threads / width / height / depth);
+    if (tile.images == 1 || spans_images) tiles.push_back(tile);
+  }
+  return tiles;
+}
+
+// Gives the ring all the stages that fit. Returns whether those are enough.
+bool fit_ring(Design& design, const Target& target, int most = kMaxRingDepth) {
+  for (design.tile.ring_depth = most; design.tile.ring_depth >= 2; --design.tile.ring_depth) {
+    if (design.shared_bytes() <= target.shared_bytes()) return true;
+  }
+  return false;
+}
+
+// A mainloop's cycles on the busiest SM, roughly. It only picks the shapes to offer the tuner.
+double rough_cycles(const Work& work) {
+  constexpr int64_t kSms = 132;
+  constexpr double kL2BytesPerCycle = 38;
+  const double pipes[] = {work.tensor_cycles + work.stall_cycles, work.shared_cycles,
+                          work.issue_cycles, work.l2_bytes / kL2BytesPerCycle};
+  double busiest = 0, sum = 0;
+  for (const double cycles : pipes) {
+    busiest = std::max(busiest, cycles);
+    sum += cycles;
+  }
+  return (busiest + sum / 10) * static_cast<double>(ceil_div(work.pieces, kSms)) /
+         static_cast<double>(work.pieces);
+}
+
+class Enumerator {
+ public:
+  Enumerator(const ir::Graph& graph, const ir::Kernel& kernel, const Target& target)
+      : graph_(graph), kernel_(kernel), target_(target) {}
+
+  TileSpace run() {
+    Design design{.layer = make_layer(graph_, kernel_),
+                  .is_wgmma = target_.has_wgmma(),
+                  .is_fp32 = graph_.precision == ir::Precision::kFp32};
+    for (const auto& [teams, warpgroups] : {std::pair{2, 1}, {1, 2}, {3, 1}}) {
+      if (teams > 2 && !design.is_wgmma) continue;
+      for (const int channels : channel_choices(design.layer)) {
+        design.tile = {.channels = channels, .teams = teams, .warpgroups = warpgroups};
+        add_shapes(design);
+      }
+    }
+    llvm::stable_sort(shapes_, [](const Shape& a, const Shape& b) { return a.cycles < b.cycles; });
+
+    TileSpace space{.why_empty = "no tile fits in registers and shared memory"};
+    std::map<std::tuple<int, int, bool>, size_t> kinds;
+    size_t kept = 0;
+    for (size_t i = 0; i < shapes_.size() && kept < kShapesKept; ++i) {
+      design.tile = shapes_[i].tile;
+      size_t& of_kind = kinds[{design.tile.channels, design.tile.teams, design.tile.streamed}];
+      if (of_kind < kShapesOfOneKind && offer(design, space)) {
+        ++of_kind;
+        ++kept;
+      }
+    }
+    return space;
+  }
+
+ private:
+  struct Shape {
+    Tile tile;
+    double cycles;
+  };
+
+  void derive(Design& design) {
+    auto& passes = tables_[design.tile.step];
+    if (!passes) {
+      passes = std::make_shared<std::vector<Pass>>(make_passes(design.layer, design.tile.step));
+    }
+    design.passes = passes;
+    design.choose_box();
+  }
+
+  void add_shapes(Design design) {
+    const Layer& layer = design.layer;
+    const Tile base = design.tile;
+    const int most =
+        std::min(kMaxRepeats, accumulator_budget(design) / design.accumulator_registers());
+    const int64_t taps = layer.tap_stride(kDepth) * std::ssize(layer.axes[kDepth].taps);
+    for (StepShape step : term_choices(layer)) {
+      const int64_t terms = taps * step.channels * (design.is_fp32 ? 3 : 1);
+      for (const auto& repeats : repeat_choices(layer, most)) {
+        step.repeats = repeats;
+        // A lone accumulator may go further, so that a large filter still has a tile.
+        if (step.repeat_count() * terms > 8 * kMaxStepProducts * (step.repeat_count() == 1 ? 3 : 1))
+          continue;
+        Tile tile = base;
+        tile.step = step;
+        for (const Tile& spread : spread_choices(layer, tile)) add_shape(design, spread);
+      }
+    }
+  }
+
+  void add_shape(Design& design, const Tile& tile) {
+    design.tile = tile;
+    derive(design);
+    if (design.uses_tma() &&
+        *std::max_element(design.box.begin(), design.box.end()) > kMaxBoxSide) {
+      return;
+    }
+    for (const bool streamed : {false, true}) {
+      design.tile.streamed = streamed;
+      if (!streamed && design.slices() > kMaxResidentSlices) continue;
+      if (!fit_ring(design, target_)) continue;
+      // One team cannot overlap its epilogue, so it is for sharing what is large: streamed weights,
+      // or the halo of a ring that two teams have no room for.
+      Work work = design.work(design.tile_count(graph_.batch));
+      if (tile.teams == 1)
+        work.stall_cycles += static_cast<double>(work.pieces) * 16 * design.accumulator_registers();
+      shapes_.push_back({design.tile, rough_cycles(work)});
+      return;
+    }
+  }
+
+  // Adds the shape with its deepest ring, in both forms of weights, and with a shallower ring.
+  // Only hardware can tell these apart.
+  bool offer(Design design, TileSpace& space) {
+    derive(design);
+    const Layout layout = tensor_layout(graph_, kernel_, design).layout;
+    if (const auto why = why_unfit(graph_, kernel_, layout)) {
+      space.why_empty = *why;
+      return false;
+    }
+    const Epilogue epilogue = make_epilogue(graph_, kernel_, layout);
+    design.scratch_bytes = epilogue.scratch_bytes;
+    const Work fused = epilogue_work(graph_, kernel_, layout, epilogue);
+
+    const size_t before = space.choices.size();
+    const auto add_if_it_fits = [&](bool swizzled, int most) {
+      design.tile.swizzled = swizzled;
+      if (!fit_ring(design, target_, most)) return;
+      Work work = fused;
+      work += design.work(fused.pieces);
+      if (design.tile.teams == 1)
+        work.stall_cycles += std::max(fused.issue_cycles, fused.special_cycles);
+      space.choices.push_back({layout, epilogue, work, design});
+    };
+    if (design.is_wgmma) add_if_it_fits(true, kMaxRingDepth);
+    add_if_it_fits(false, kMaxRingDepth);
+    if (design.tile.ring_depth > 2) add_if_it_fits(false, (design.tile.ring_depth + 1) / 2);
+    return space.choices.size() > before;
+  }
+
+  const ir::Graph& graph_;
+  const ir::Kernel& kernel_;
+  const Target& target_;
+  std::map<StepShape, std::shared_ptr<const std::vector<Pass>>> tables_;
+  std::vector<Shape> shapes_;
+};
+
+}  // namespace
+
+TileSpace tile_space(const ir::Graph& graph, const ir::Kernel& kernel, const Target& target) {
+  return Enumerator(graph, kernel, target).run();
+}
+
+}  // namespace kgen::codegen

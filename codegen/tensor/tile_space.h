@@ -1,0 +1,18 @@
+// The tiles that are worth building for a kernel.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/schedule.h"
+
+namespace kgen::codegen {
+
+struct TileSpace {
+  std::vector<ScheduledKernel> choices;  // the most promising first
+  std::string why_empty;
+};
+
+TileSpace tile_space(const ir::Graph& graph, const ir::Kernel& kernel, const Target& target);
+
+}  // namespace kgen::codegen
