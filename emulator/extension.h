@@ -34,12 +34,12 @@ extern "C" {
  *   threads     0       host threads for a launch; 0 is one for each core
  *   log         0       1: also print reports and refusals on stderr
  *
- * Hazard kinds. All are errors by default but `cp-async-proxy-fence`, which is a warning. Those
+ * Hazard kinds. All are errors by default but the two marked +, which are warnings. Those
  * marked * are found even with checks=0, and cannot be waived.
  *
  *   shared-race  global-race  uninitialized-shared  uninitialized-global  read-before-completion
- *   stage-reuse  proxy-fence  cp-async-proxy-fence  wgmma-fence  register-in-flight
- *   transaction-count  pending-at-exit
+ *   stage-reuse  proxy-fence  cp-async-proxy-fence+  read-proxy-fence+  wgmma-fence
+ *   register-in-flight  transaction-count  pending-at-exit
  *   out-of-bounds*  misaligned*  deadlock*  barrier-misuse*  register-budget*  illegal-operand*
  *   trap*
  */

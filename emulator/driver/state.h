@@ -1,0 +1,142 @@
+// The objects behind the Driver API's handles, and the state of the process and of each thread.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "emulator/base/settings.h"
+#include "emulator/code/kernel.h"
+#include "emulator/driver/api.h"
+#include "emulator/extension.h"
+#include "emulator/machine/global_memory.h"
+
+struct CUctx_st {};
+struct CUstream_st {};
+
+struct CUevent_st {
+  bool keeps_time;
+  std::atomic<std::chrono::steady_clock::rep> recorded_at = 0;  // 0 until it is recorded
+};
+
+struct CUfunc_st {
+  std::unique_ptr<const kgen::emulator::Kernel> kernel;
+  std::atomic<int> max_dynamic_shared_bytes;
+  std::atomic<int> shared_carveout = -1;
+  std::atomic<int> registers = 0;  // 0 until a client says
+};
+
+struct CUmod_st {
+  std::map<std::string, std::shared_ptr<CUfunc_st>, std::less<>> functions;
+  std::map<std::string, std::shared_ptr<kgen::emulator::Allocation>, std::less<>> variables;
+
+  ~CUmod_st();
+};
+
+namespace kgen::emulator {
+
+// The live objects of one kind, so that a stale handle is an error code and not a crash.
+template <typename Object>
+class Handles {
+ public:
+  explicit Handles(const char* noun, CUresult invalid = CUDA_ERROR_INVALID_HANDLE)
+      : noun_(noun), invalid_(invalid) {}
+
+  Object* add(std::shared_ptr<Object> object, CUcontext owner) {
+    const std::lock_guard lock(mutex_);
+    Object* handle = object.get();
+    live_[handle] = {std::move(object), owner};
+    return handle;
+  }
+
+  std::shared_ptr<Object> find(const Object* handle) const {
+    const std::lock_guard lock(mutex_);
+    return entry(handle)->second.object;
+  }
+
+  void remove(const Object* handle) {
+    const std::lock_guard lock(mutex_);
+    live_.erase(entry(handle));
+  }
+
+  void remove_owned_by(CUcontext owner) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(live_, [&](const auto& entry) { return entry.second.owner == owner; });
+  }
+
+ private:
+  struct Entry {
+    std::shared_ptr<Object> object;
+    CUcontext owner;
+  };
+
+  auto entry(const Object* handle) const {
+    const auto found = live_.find(handle);
+    require(found != live_.end(), invalid_, "not a live ", noun_);
+    return found;
+  }
+
+  const char* noun_;
+  CUresult invalid_;
+  mutable std::mutex mutex_;
+  std::unordered_map<const Object*, Entry> live_;
+};
+
+struct Driver {
+  std::atomic<bool> is_initialized = false;
+  GlobalMemory memory;
+  Handles<CUctx_st> contexts{"context", CUDA_ERROR_INVALID_CONTEXT};
+  Handles<CUmod_st> modules{"module"};
+  Handles<CUfunc_st> functions{"function"};
+  Handles<CUstream_st> streams{"stream"};
+  Handles<CUevent_st> events{"event"};
+  Handles<std::byte> host_buffers{"host allocation", CUDA_ERROR_INVALID_VALUE};
+
+  // Read from the environment when first needed; these throw if that is malformed.
+  Settings settings();
+  void change_setting(std::string_view name, std::string_view value);
+
+ private:
+  std::mutex settings_mutex_;
+  std::optional<Settings> settings_;
+};
+
+Driver& driver();
+
+struct ThreadState {
+  struct StoredReport {
+    std::string text;
+    KgenEmulatorReport view;
+  };
+  struct StoredLaunch {
+    std::string kernel;
+    KgenEmulatorCounters total;
+    std::vector<KgenEmulatorCounters> blocks;
+    KgenEmulatorLaunch view;
+  };
+
+  std::vector<CUcontext> contexts;  // the last is current
+  std::string last_error;
+  std::string setting_text;
+  std::optional<std::vector<uint64_t>> selected_blocks;
+  KgenEmulatorProgress progress = nullptr;
+  void* progress_user = nullptr;
+  // Their views point into themselves, and a deque never moves its elements.
+  std::deque<StoredReport> reports;
+  std::deque<StoredLaunch> launches;
+};
+
+ThreadState& this_thread();
+CUcontext current_context();  // null if there is none
+
+void check_device(CUdevice device);
+void check_stream(CUstream stream);
+
+}  // namespace kgen::emulator

@@ -1,0 +1,91 @@
+// Streams and events. All work is done by the time its call returns, so there is never a wait.
+#include "emulator/driver/state.h"
+
+using namespace kgen::emulator;
+
+using Timer = std::chrono::steady_clock;
+
+CUresult cuStreamCreate(CUstream* stream, unsigned int flags) {
+  return api_call(Needs::kContext, [&] {
+    require_value(flags == CU_STREAM_DEFAULT || flags == CU_STREAM_NON_BLOCKING,
+                  "bad stream flags");
+    CUstream& result = out(stream);
+    result = driver().streams.add(std::make_shared<CUstream_st>(), current_context());
+  });
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned int flags, int) {
+  return cuStreamCreate(stream, flags);
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return api_call(Needs::kInit, [&] { driver().streams.remove(stream); });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return api_call(stream ? Needs::kInit : Needs::kContext, [&] { check_stream(stream); });
+}
+
+CUresult cuStreamQuery(CUstream stream) { return cuStreamSynchronize(stream); }
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return api_call(Needs::kInit, [&] {
+    check_stream(stream);
+    out(status) = CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int) {
+  return api_call(Needs::kInit, [&] {
+    check_stream(stream);
+    driver().events.find(event);
+  });
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* user) {
+  return api_call(Needs::kContext, [&] {
+    check_stream(stream);
+    require_value(function != nullptr, "the host function is null");
+    function(user);
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned int flags) {
+  return api_call(Needs::kContext, [&] {
+    CUevent& result = out(event);
+    auto created = std::make_shared<CUevent_st>();
+    created->keeps_time = !(flags & CU_EVENT_DISABLE_TIMING);
+    result = driver().events.add(std::move(created), current_context());
+  });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return api_call(Needs::kInit, [&] { driver().events.remove(event); });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return api_call(Needs::kInit, [&] {
+    check_stream(stream);
+    driver().events.find(event)->recorded_at = Timer::now().time_since_epoch().count();
+  });
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  return api_call(Needs::kInit, [&] { driver().events.find(event); });
+}
+
+CUresult cuEventQuery(CUevent event) { return cuEventSynchronize(event); }
+
+// The host's time spent emulating, which says nothing about a GPU's.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return api_call(Needs::kInit, [&] {
+    const auto time_of = [](CUevent handle) {
+      const auto event = driver().events.find(handle);
+      require(event->keeps_time && event->recorded_at != 0, CUDA_ERROR_INVALID_HANDLE,
+              "the event was not recorded, or keeps no time");
+      return Timer::duration(event->recorded_at);
+    };
+    out(milliseconds) =
+        std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
+  });
+}

@@ -1,0 +1,129 @@
+// atom and red (PTX ISA 9.7.13).
+#include <atomic>
+
+#include "emulator/isa/float_modes.h"
+#include "emulator/isa/instruction_set.h"
+#include "emulator/isa/lanewise.h"
+#include "emulator/isa/strong_access.h"
+#include "emulator/machine/access.h"
+
+namespace kgen::emulator {
+namespace {
+
+enum class Operation : uint8_t {
+  kAdd,
+  kAnd,
+  kOr,
+  kXor,
+  kMin,
+  kMax,
+  kInc,
+  kDec,
+  kExchange,
+  kCompareAndSwap
+};
+
+struct AtomicOptions {
+  Displacement address;
+  Type type;
+  uint8_t length;  // of the vector
+  Operation operation;
+  Ordering ordering;
+  bool returns_old;
+};
+
+template <typename Bits>
+Bits apply(const AtomicOptions& options, Space space, Bits old, Bits b, Bits c) {
+  using Signed = std::make_signed_t<Bits>;
+  const bool old_is_less = options.type.kind == Type::kSigned
+                               ? static_cast<Signed>(old) < static_cast<Signed>(b)
+                               : old < b;
+  switch (options.operation) {
+    case Operation::kAnd: return old & b;
+    case Operation::kOr: return old | b;
+    case Operation::kXor: return old ^ b;
+    case Operation::kMin: return old_is_less ? old : b;
+    case Operation::kMax: return old_is_less ? b : old;
+    case Operation::kInc: return old >= b ? 0 : old + 1;
+    case Operation::kDec: return old == 0 || old > b ? b : old - 1;
+    case Operation::kExchange: return b;
+    case Operation::kCompareAndSwap: return old == b ? c : old;
+    case Operation::kAdd: break;
+  }
+  if (!options.type.is_float()) return old + b;
+  if constexpr (sizeof(Bits) == 8) {
+    return to_storage(from_storage<double>(old) + from_storage<double>(b));
+  } else {
+    const auto flush = [&](float value) {
+      return space == Space::kGlobal ? flush_subnormal(value) : value;
+    };
+    return to_storage(flush(flush(from_storage<float>(old)) + flush(from_storage<float>(b))));
+  }
+}
+
+// Operands: the old values if it returns them, the address, the values, and c for atom.cas.
+template <typename Bits>
+Mask atomic(Warp& warp, const Instruction& instruction, Mask active) {
+  const auto& options = instruction.options<AtomicOptions>();
+  const Operand* address = instruction.operands + (options.returns_old ? options.length : 0);
+  before_strong_write(warp, options.ordering);
+  while (active) {
+    const Span span = locate(warp, instruction, *address, options.address.offset,
+                             options.address.space, active, sizeof(Bits) * options.length);
+    active &= ~span.lanes;
+    if (span.space != Space::kGlobal && span.space != Space::kShared) {
+      warp.block.fail(Hazard::kIllegalOperand, "atomics need global or shared memory",
+                      {warp.party(first_lane(span.lanes), "gives another address", instruction)});
+    }
+    observe(warp, instruction, span, Direction::kRead);
+    observe(warp, instruction, span, Direction::kWrite);
+    for (int lane : Lanes{span.lanes}) {
+      for (int i = 0; i < options.length; ++i) {
+        const Bits b = warp.row<Bits>(address[1 + i])[lane];
+        const Bits c =
+            options.operation == Operation::kCompareAndSwap ? warp.row<Bits>(address[2])[lane] : 0;
+        std::atomic_ref<Bits> cell(reinterpret_cast<Bits*>(span.at(lane))[i]);
+        Bits old = cell.load();
+        while (!cell.compare_exchange_weak(old, apply(options, span.space, old, b, c))) {
+        }
+        if (options.returns_old) warp.set_bits(instruction.operands[i], lane, old);
+      }
+    }
+    if (options.returns_old) after_strong_read(warp, span.space, options.ordering);
+  }
+  return kDone;
+}
+
+void decode_atomic(Decoder& decoder) {
+  AtomicOptions options{.ordering = take_ordering(decoder),
+                        .returns_old = decoder.mnemonic() == "atom"};
+  const Space space = decoder.take_space();
+  const bool has_policy = decoder.take("L2::cache_hint");
+  options.operation = static_cast<Operation>(decoder.expect_one_of(
+      {"add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas"}));
+  options.length = 1 << (decoder.take_one_of({"v2", "v4"}).value_or(-1) + 1);
+  options.type = decoder.take_type();
+  if (options.type.is_float() && options.operation != Operation::kAdd)
+    decoder.refuse("floats can only be added");
+  if (options.length > 1 && options.type != ptx::kF32) decoder.refuse("vectors must be of .f32");
+
+  if (options.returns_old) decoder.write_vector(options.type, options.length);
+  options.address = decoder.address(space);
+  decoder.read_vector(options.type, options.length);
+  if (options.operation == Operation::kCompareAndSwap) decoder.read(options.type);
+  if (has_policy) decoder.read(ptx::kB64);
+
+  decoder.instruction.set_options(options);
+  decoder.instruction.role = Role::kStrongAccess;
+  if (options.type.bytes >= 4) {
+    decoder.instruction.handler = options.type.bytes == 4 ? atomic<uint32_t> : atomic<uint64_t>;
+  }
+}
+
+}  // namespace
+
+void add_atomics(InstructionTable& table) {
+  table.insert({{"atom", decode_atomic}, {"red", decode_atomic}});
+}
+
+}  // namespace kgen::emulator

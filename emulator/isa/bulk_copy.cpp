@@ -1,0 +1,255 @@
+// cp.async.bulk and cp.async.bulk.tensor in tiled mode (PTX ISA 5.5 and 9.7.9.25).
+#include <algorithm>
+#include <cstring>
+
+#include "emulator/base/text.h"
+#include "emulator/isa/float_modes.h"
+#include "emulator/isa/instruction_set.h"
+#include "emulator/isa/lanewise.h"
+#include "emulator/isa/tf32.h"
+#include "emulator/machine/access.h"
+#include "emulator/machine/launch.h"
+#include "emulator/machine/tensor_map.h"
+
+namespace kgen::emulator {
+namespace {
+
+constexpr uint32_t kPieceBytes = 16;
+constexpr uint32_t kMaxRowBytes = 256 * 8;
+
+// Which operand is which, and the constant parts of the addresses.
+struct BulkOptions {
+  int32_t shared_offset, global_offset, barrier_offset;
+  uint8_t shared, global, barrier;  // for a tensor, `global` is the map, and coordinates follow it
+  uint8_t size;
+  uint8_t rank;  // 0 for a plain copy
+  Space map_space;
+  bool is_load;
+};
+
+// One thread's copy.
+class BulkCopy {
+ public:
+  explicit BulkCopy(const Actor& actor)
+      : actor_(actor),
+        warp_(*actor.warp),
+        block_(warp_.block),
+        instruction_(*actor.instruction),
+        options_(instruction_.options<BulkOptions>()) {}
+
+  void run() {
+    block_.meter.begin_copy();
+    options_.rank ? copy_box() : copy_bytes();
+  }
+
+ private:
+  uint64_t address(int operand, int32_t offset) const {
+    return lane_address(warp_, instruction_.operands[operand], offset, actor_.lane);
+  }
+
+  [[noreturn]] void fail(Hazard kind, std::string_view why) const {
+    block_.fail(kind, why, {actor_.party("issues the copy")});
+  }
+
+  // Checks the shared side of the copy and starts it. Returns its shared address.
+  uint32_t start(uint32_t bytes, uint32_t alignment) {
+    const uint32_t shared =
+        locate_shared(warp_, instruction_, actor_.lane,
+                      address(options_.shared, options_.shared_offset), bytes, alignment);
+    SharedChecker::Async operation{actor_};
+    if (options_.is_load) {
+      Mbarrier& barrier =
+          block_.mbarriers.find(actor_, address(options_.barrier, options_.barrier_offset));
+      operation.agent = barrier.agent;
+      operation.time = block_.mbarriers.start_copy(actor_, barrier, bytes);
+    } else {
+      operation.agent = block_.order.bulk_stores(warp_.index);
+      operation.time = warp_.bulk_stores.issue(instruction_);
+    }
+    if (block_.checks()) {
+      block_.shared_checker.async_access(
+          operation, options_.is_load ? Direction::kWrite : Direction::kRead, {&shared, 1}, bytes);
+    }
+    block_.meter.counters.copy_wavefronts += ceil_div(bytes, kWavefrontBytes);
+    return shared;
+  }
+
+  void transfer(std::byte* near, uint64_t global_address, uint32_t bytes) {
+    const Range far =
+        locate_global(warp_, instruction_, actor_.lane, global_address, bytes, kPieceBytes);
+    observe(warp_, instruction_, actor_.lane, far,
+            options_.is_load ? Direction::kRead : Direction::kWrite);
+    options_.is_load ? std::memcpy(near, far.data(), bytes) : std::memcpy(far.data(), near, bytes);
+  }
+
+  void copy_bytes() {
+    const uint32_t bytes = warp_.word(instruction_.operands[options_.size], actor_.lane);
+    if (bytes % kPieceBytes != 0) {
+      fail(Hazard::kMisaligned, concat("a bulk copy of ", bytes, " bytes is not a multiple of 16"));
+    }
+    if (bytes == 0) return;
+    transfer(block_.shared() + start(bytes, kPieceBytes),
+             address(options_.global, options_.global_offset), bytes);
+  }
+
+  TensorMap read_map() const {
+    TensorMap map;
+    for (const int half : {0, 64}) {
+      const Span span =
+          locate(warp_, instruction_, instruction_.operands[options_.global],
+                 options_.global_offset + half, options_.map_space, kLaneBit[actor_.lane], 64);
+      if (span.space != Space::kParam && span.space != Space::kGlobal) {
+        fail(Hazard::kIllegalOperand,
+             "a tensor map must be in global or constant memory, or a __grid_constant__ parameter");
+      }
+      std::memcpy(reinterpret_cast<std::byte*>(&map) + half, span.at(actor_.lane),
+                  std::min<size_t>(64, sizeof map - half));
+    }
+    if (map.magic != TensorMap::kMagic)
+      fail(Hazard::kIllegalOperand, "the operand is not a tensor map");
+    if (map.rank != options_.rank) {
+      fail(Hazard::kIllegalOperand,
+           concat("the tensor map has ", map.rank, " dimensions, not ", options_.rank));
+    }
+    return map;
+  }
+
+  void copy_box() {
+    const TensorMap map = read_map();
+    int64_t corner[TensorMap::kMaxRank];
+    uint32_t counts[TensorMap::kMaxRank];
+    uint32_t num_rows = 1;
+    for (int axis = 0; axis < map.rank; ++axis) {
+      corner[axis] = static_cast<int32_t>(
+          warp_.word(instruction_.operands[options_.global + 1 + axis], actor_.lane));
+      if (corner[axis] < 0 && !options_.is_load) {
+        fail(Hazard::kIllegalOperand, concat("a tensor store starts at coordinate ", corner[axis]));
+      }
+      counts[axis] = ceil_div(map.box[axis], map.steps[axis]);
+      if (axis > 0) num_rows *= counts[axis];
+    }
+    const uint32_t row_bytes = map.box[0] * map.element_bytes;
+    if (corner[0] * map.element_bytes % kPieceBytes != 0) {
+      fail(Hazard::kMisaligned, concat("the box starts at inner coordinate ", corner[0],
+                                       ", which is not at a multiple of 16 bytes"));
+    }
+    if (map.swizzle_bytes && row_bytes != map.swizzle_bytes) {
+      fail(Hazard::kIllegalOperand,
+           "the layout of a box narrower than its swizzle is not modelled");
+    }
+    // No evidence says whether a swizzle follows the address or the buffer where the two differ.
+    uint32_t shared = start(num_rows * row_bytes, std::max(128, 8 * map.swizzle_bytes));
+
+    // The elements of each row that are within the tensor.
+    const int64_t first = std::clamp<int64_t>(-corner[0], 0, map.box[0]);
+    const int64_t end =
+        std::clamp<int64_t>(map.last_index[0] + int64_t{1} - corner[0], first, map.box[0]);
+    uint32_t index[TensorMap::kMaxRank] = {};
+    for (uint32_t row = 0; row < num_rows; ++row, shared += row_bytes) {
+      uint64_t global = map.base + (corner[0] + first) * map.element_bytes;
+      bool is_inside = true;
+      for (int axis = 1; axis < map.rank; ++axis) {
+        const int64_t coordinate = corner[axis] + int64_t{index[axis]} * map.steps[axis];
+        is_inside &= coordinate >= 0 && coordinate <= map.last_index[axis];
+        global += coordinate * map.strides[axis];
+      }
+      copy_row(map, shared, global, first * map.element_bytes,
+               is_inside ? (end - first) * map.element_bytes : 0);
+      for (int axis = 1; axis < map.rank && ++index[axis] == counts[axis]; ++axis) index[axis] = 0;
+    }
+  }
+
+  // `bytes` of the row, after the first `skipped`, are within the tensor.
+  void copy_row(const TensorMap& map, uint32_t shared, uint64_t global, uint32_t skipped,
+                uint32_t bytes) {
+    const uint32_t row_bytes = map.box[0] * map.element_bytes;
+    alignas(64) uint32_t words[kMaxRowBytes / 4];
+    auto* row = reinterpret_cast<std::byte*>(words);
+    const auto piece = [&](uint32_t offset) {
+      return block_.shared() + swizzled(shared + offset, map.swizzle_bytes);
+    };
+    if (!options_.is_load) {
+      for (uint32_t at = 0; at < row_bytes; at += kPieceBytes)
+        std::memcpy(row + at, piece(at), kPieceBytes);
+      if (bytes) transfer(row + skipped, global, bytes);
+      return;
+    }
+    // 0x7ff7 repeated is a NaN in every floating-point type.
+    if (bytes != row_bytes) std::fill_n(words, row_bytes / 4, map.fills_with_nan ? 0x7ff77ff7 : 0);
+    if (bytes) transfer(row + skipped, global, bytes);
+    if (map.flushes_subnormals) {
+      for (uint32_t i = 0; i < row_bytes / 4; ++i) words[i] = flush_subnormal(words[i]);
+    }
+    if (map.rounds_to_tf32) {
+      for (uint32_t i = 0; i < row_bytes / 4; ++i) words[i] = round_to_tf32(words[i]);
+    }
+    for (uint32_t at = 0; at < row_bytes; at += kPieceBytes)
+      std::memcpy(piece(at), row + at, kPieceBytes);
+  }
+
+  const Actor actor_;
+  Warp& warp_;
+  Block& block_;
+  const Instruction& instruction_;
+  const BulkOptions& options_;
+};
+
+Mask bulk_copy(Warp& warp, const Instruction& instruction, Mask active) {
+  for (int lane : Lanes{active}) BulkCopy({&warp, lane, &instruction}).run();
+  return kDone;
+}
+
+// `[address]`, or for a tensor `[map, {coordinates}]`.
+void decode_global_side(Decoder& decoder, BulkOptions& options) {
+  options.global = decoder.instruction.num_operands;
+  if (!options.rank) {
+    options.global_offset = static_cast<int32_t>(decoder.address(Space::kGlobal).offset);
+    return;
+  }
+  const ptx::Operand& operand = decoder.next();
+  const Displacement map = decoder.address(operand, Space::kGeneric);
+  options.global_offset = static_cast<int32_t>(map.offset);
+  options.map_space = map.space;
+  if (operand.items.size() != 2 || operand.items[1].items.size() != options.rank) {
+    decoder.refuse(concat("expected a tensor map and ", options.rank, " coordinates"));
+  }
+  for (const ptx::Operand& coordinate : operand.items[1].items) decoder.read(coordinate, ptx::kB32);
+}
+
+}  // namespace
+
+void decode_bulk_copy(Decoder& decoder) {
+  BulkOptions options{};
+  if (decoder.take("tensor")) {
+    options.rank = 1 + decoder.expect_one_of({"1d", "2d", "3d", "4d", "5d"});
+    decoder.take("tile");
+  }
+  const bool has_policy = decoder.take("L2::cache_hint");
+  const auto shared_address = [&](uint8_t& index, int32_t& offset) {
+    index = decoder.instruction.num_operands;
+    offset = static_cast<int32_t>(decoder.address(Space::kShared).offset);
+  };
+
+  const bool is_prefetch = decoder.take("prefetch");
+  if (is_prefetch) {
+    decoder.expect("L2");
+  } else {
+    options.is_load = decoder.take_space() == Space::kShared;
+  }
+  if (decoder.take_space() != (options.is_load || is_prefetch ? Space::kGlobal : Space::kShared)) {
+    decoder.refuse("copies only between global and shared memory are supported");
+  }
+  if (!is_prefetch) decoder.expect(options.is_load ? "mbarrier::complete_tx::bytes" : "bulk_group");
+
+  if (options.is_load) shared_address(options.shared, options.shared_offset);
+  decode_global_side(decoder, options);
+  if (!options.is_load && !is_prefetch) shared_address(options.shared, options.shared_offset);
+  options.size = decoder.instruction.num_operands;
+  if (!options.rank) decoder.read(ptx::kB32);
+  if (options.is_load) shared_address(options.barrier, options.barrier_offset);
+  if (has_policy) decoder.read(ptx::kB64);
+  decoder.instruction.set_options(options);
+  decoder.instruction.handler = is_prefetch ? do_nothing : bulk_copy;
+}
+
+}  // namespace kgen::emulator

@@ -1,0 +1,138 @@
+// Control flow (PTX ISA 9.7.12), fences, and the miscellaneous instructions of 9.7.19.
+#include "emulator/base/text.h"
+#include "emulator/isa/instruction_set.h"
+#include "emulator/isa/lanewise.h"
+#include "emulator/isa/strong_access.h"
+
+namespace kgen::emulator {
+namespace {
+
+void branch_to(Decoder& decoder, uint32_t label) {
+  decoder.instruction.flow = Flow::kBranch;
+  decoder.instruction.target = label;
+  decoder.instruction.issue_slots = decoder.instruction.is_guarded;  // ptxas lays out code anew
+}
+
+void decode_branch(Decoder& decoder) {
+  decoder.take("uni");
+  branch_to(decoder, decoder.label(Symbol::Kind::kLabel));
+}
+
+void decode_indexed_branch(Decoder& decoder) {
+  decoder.expect("idx");
+  decoder.take("uni");
+  decoder.read(ptx::kB32);
+  decoder.instruction.flow = Flow::kIndexedBranch;
+  decoder.instruction.target = decoder.label(Symbol::Kind::kBranchTable);
+}
+
+void decode_return(Decoder& decoder) {
+  decoder.take("uni");
+  const auto caller = decoder.builder().return_label();
+  if (caller && decoder.mnemonic() == "ret") return branch_to(decoder, *caller);
+  decoder.instruction.flow = Flow::kExit;
+}
+
+Mask trap(Warp& warp, const Instruction& instruction, Mask active) {
+  warp.block.fail(Hazard::kTrap, "the kernel gives up",
+                  {warp.party(first_lane(active), "traps", instruction)});
+}
+
+Mask sleep(Warp& warp, const Instruction&, Mask) {
+  warp.is_polling = true;
+  return kDone;
+}
+
+void decode_sleep(Decoder& decoder) {
+  decoder.expect("u32");
+  decoder.read(ptx::kB32);
+  decoder.instruction.handler = sleep;
+}
+
+Mask fence_memory(Warp& warp, const Instruction&, Mask) {
+  memory_fence(warp);
+  return kDone;
+}
+
+Mask fence_async_proxy(Warp& warp, const Instruction&, Mask) {
+  warp.block.order.proxy_fence(warp.index);
+  return kDone;
+}
+
+void decode_fence(Decoder& decoder) {
+  Handler& handler = decoder.instruction.handler;
+  handler = do_nothing;
+  if (decoder.take("proxy")) {
+    if (decoder.take("alias")) return;
+    decoder.require_sm(90);
+    if (decoder.expect_one_of({"async", "tensormap::generic"}) == 0) {
+      if (decoder.take_space() != Space::kGlobal) handler = fence_async_proxy;
+    } else if (take_ordering(decoder).acquires) {
+      decoder.address(Space::kGeneric);
+      decoder.immediate();
+    }
+    return;
+  }
+  decoder.take_one_of({"sc", "gl", "mbarrier_init"});
+  handler = fence_memory;
+  take_ordering(decoder);
+}
+
+// Launches never overlap here, so there is nothing to wait for.
+void decode_grid_dependency(Decoder& decoder) {
+  decoder.require_sm(90);
+  decoder.expect_one_of({"launch_dependents", "wait"});
+  decoder.instruction.handler = do_nothing;
+}
+
+// The warps of a block trade registers through a pool that starts empty.
+Mask set_register_limit(Warp& warp, const Instruction& instruction, Mask active) {
+  if (active != warp.live_lanes()) return active;
+  const auto wanted = instruction.options<uint32_t>();
+  const bool increases = instruction.role == Role::kRegisterRequest;
+  if (increases ? wanted < warp.register_limit : wanted > warp.register_limit) {
+    warp.block.fail(Hazard::kRegisterBudget,
+                    concat("setmaxnreg cannot ", increases ? "increase " : "decrease ",
+                           warp.register_limit, " registers to ", wanted),
+                    {warp.party(-1, "asks for that", instruction)});
+  }
+  uint32_t& spare = warp.block.spare_registers;
+  if (wanted > warp.register_limit + spare) return active;
+  spare = spare + warp.register_limit - wanted;
+  warp.register_limit = wanted;
+  warp.block.note_progress();
+  return kDone;
+}
+
+void decode_set_register_limit(Decoder& decoder) {
+  decoder.require_sm(90, true);
+  if (decoder.expect_one_of({"dec", "inc"})) decoder.instruction.role = Role::kRegisterRequest;
+  for (const char* modifier : {"sync", "aligned", "u32"}) decoder.expect(modifier);
+  const uint64_t count = decoder.immediate();
+  if (count < 24 || count > 256 || count % 8 != 0) {
+    decoder.refuse("the count must be a multiple of 8 from 24 to 256");
+  }
+  decoder.instruction.set_options(static_cast<uint32_t>(count));
+  decoder.instruction.handler = set_register_limit;
+}
+
+}  // namespace
+
+void add_control(InstructionTable& table) {
+  constexpr auto kTrap = [](Decoder& decoder) { decoder.instruction.handler = trap; };
+  table.insert({
+      {"bra", decode_branch},
+      {"brx", decode_indexed_branch},
+      {"ret", decode_return},
+      {"exit", decode_return},
+      {"trap", kTrap},
+      {"brkpt", kTrap},
+      {"nanosleep", decode_sleep},
+      {"fence", decode_fence},
+      {"membar", decode_fence},
+      {"griddepcontrol", decode_grid_dependency},
+      {"setmaxnreg", decode_set_register_limit},
+  });
+}
+
+}  // namespace kgen::emulator

@@ -1,0 +1,170 @@
+// mbarrier.* (PTX ISA 9.7.13.15). The state that an arrival returns is the number of its phase.
+#include <utility>
+
+#include "emulator/isa/instruction_set.h"
+#include "emulator/machine/access.h"
+#include "emulator/machine/block.h"
+
+namespace kgen::emulator {
+namespace {
+
+struct MbarrierOptions {
+  Displacement address;
+  bool releases = false;
+  bool expects_bytes = false;  // then the count is of bytes, and one thread arrives
+  bool drops = false;
+  bool adds_arrival = false;  // cp.async.mbarrier.arrive without .noinc awaits its own arrival
+};
+
+// The operand at `index` is the address.
+uint64_t address_of(const Actor& actor, int index) {
+  return shared_address(*actor.warp, actor.instruction->operands[index],
+                        actor.instruction->options<MbarrierOptions>().address, actor.lane);
+}
+
+// Calls action(actor, barrier, is_first) for each lane. Lanes mostly share their barrier, and then
+// only the first looks it up.
+template <typename Action>
+void for_each_barrier(Warp& warp, const Instruction& instruction, int address_index, Mask active,
+                      Action action) {
+  Mbarrier* barrier = nullptr;
+  for (int lane : Lanes{active}) {
+    const Actor actor{&warp, lane, &instruction};
+    const uint64_t address = address_of(actor, address_index);
+    const bool is_first = !barrier || barrier->address != address;
+    if (is_first) barrier = &warp.block.mbarriers.find(actor, address);
+    action(actor, *barrier, is_first);
+  }
+}
+
+Mask initialize(Warp& warp, const Instruction& instruction, Mask active) {
+  for (int lane : Lanes{active}) {
+    const Actor actor{&warp, lane, &instruction};
+    warp.block.mbarriers.initialize(actor, address_of(actor, 0),
+                                    warp.word(instruction.operands[1], lane));
+  }
+  return kDone;
+}
+
+Mask invalidate(Warp& warp, const Instruction& instruction, Mask active) {
+  for_each_barrier(warp, instruction, 0, active, [&](const Actor&, Mbarrier& barrier, bool) {
+    warp.block.mbarriers.invalidate(barrier);
+  });
+  return kDone;
+}
+
+Mask expect_bytes(Warp& warp, const Instruction& instruction, Mask active) {
+  for_each_barrier(warp, instruction, 0, active, [&](const Actor& actor, Mbarrier& barrier, bool) {
+    warp.block.mbarriers.expect_bytes(actor, barrier,
+                                      warp.word(instruction.operands[1], actor.lane));
+  });
+  return kDone;
+}
+
+// Operands: the state, the address, the count.
+Mask arrive(Warp& warp, const Instruction& instruction, Mask active) {
+  const auto& options = instruction.options<MbarrierOptions>();
+  Block& block = warp.block;
+  for_each_barrier(warp, instruction, 1, active,
+                   [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
+                     uint32_t count = warp.word(instruction.operands[2], actor.lane);
+                     if (is_first && options.releases && block.checks())
+                       block.order.release(warp.index, barrier.gathering);
+                     block.mbarriers.prepare_arrival(actor, barrier);
+                     warp.set_bits(instruction.operands[0], actor.lane, barrier.phase);
+                     if (options.expects_bytes)
+                       block.mbarriers.expect_bytes(actor, barrier, std::exchange(count, 1));
+                     if (options.drops) barrier.count -= count;
+                     block.mbarriers.arrive(actor, barrier, count);
+                   });
+  return kDone;
+}
+
+// Operands: the result, the address, the state or parity. Rather than fail and be tried again, it
+// waits, as try_wait may for a time. It fails when the block has nothing else to do, and at random
+// under a seed, which shows up code that does not look at the result.
+Mask wait(Warp& warp, const Instruction& instruction, Mask active) {
+  Mask passed = 0;
+  uint64_t last_parity = 0;
+  bool passes = false;
+  for_each_barrier(warp, instruction, 1, active,
+                   [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
+                     const uint64_t parity = warp.bits(instruction.operands[2], actor.lane) & 1;
+                     if (is_first || parity != last_parity)
+                       passes = warp.block.mbarriers.try_pass(warp, barrier, parity);
+                     last_parity = parity;
+                     if (passes) passed |= kLaneBit[actor.lane];
+                   });
+  const Mask failing = active & ~passed;
+  const Mask giving_up =
+      failing && warp.block.fails_waits_early() ? failing : failing & warp.timing_out;
+  warp.timing_out &= ~giving_up;
+  warp.set_predicate(instruction.operands[0], passed, passed | giving_up);
+  return failing & ~giving_up;
+}
+
+// The copies are complete by the time that anyone can tell.
+Mask arrive_after_copies(Warp& warp, const Instruction& instruction, Mask active) {
+  Block& block = warp.block;
+  const Time time = warp.copies.hand_over();
+  for_each_barrier(warp, instruction, 0, active, [&](const Actor& actor, Mbarrier& barrier, bool) {
+    Order::raise(barrier.gathering, block.order.copies(warp.index), time);
+    if (!instruction.options<MbarrierOptions>().adds_arrival)
+      block.mbarriers.arrive(actor, barrier, 1);
+  });
+  return kDone;
+}
+
+void decode_mbarrier(Decoder& decoder) {
+  enum { kInit, kInvalidate, kArrive, kArriveDrop, kExpect, kTestWait, kTryWait };
+  const int operation = decoder.expect_one_of(
+      {"init", "inval", "arrive", "arrive_drop", "expect_tx", "test_wait", "try_wait"});
+  const Ordering ordering = take_ordering(decoder);
+  const Space space = decoder.take_space();
+  if (space != Space::kShared && space != Space::kGeneric) decoder.refuse("needs shared memory");
+  decoder.expect("b64");
+  Instruction& instruction = decoder.instruction;
+  MbarrierOptions options;
+
+  if (operation == kArrive || operation == kArriveDrop) {
+    options.releases = ordering.releases || !ordering.is_strong;
+    options.expects_bytes = decoder.take("expect_tx");
+    options.drops = operation == kArriveDrop;
+    decoder.take("noComplete");
+    decoder.write(ptx::kB64);
+    options.address = decoder.address(space);
+    decoder.peek() || options.expects_bytes ? decoder.read(ptx::kB32)
+                                            : decoder.read_constant(1, ptx::kB32);
+    instruction.handler = arrive;
+  } else if (operation == kTestWait || operation == kTryWait) {
+    decoder.write(ptx::kPred);
+    options.address = decoder.address(space);
+    decoder.read(decoder.take("parity") ? ptx::kB32 : ptx::kB64);
+    if (operation == kTryWait && decoder.peek()) decoder.read(ptx::kB32);  // how long it may wait
+    instruction.role = Role::kMbarrierWait;
+    instruction.handler = wait;
+  } else {
+    options.address = decoder.address(space);
+    if (operation != kInvalidate) decoder.read(ptx::kB32);
+    instruction.handler = operation == kInit     ? initialize
+                          : operation == kExpect ? expect_bytes
+                                                 : invalidate;
+  }
+  if (operation == kExpect || operation == kTryWait || options.expects_bytes)
+    decoder.require_sm(90);
+  instruction.set_options(options);
+}
+
+}  // namespace
+
+void decode_arrival_after_copies(Decoder& decoder) {
+  decoder.expect("arrive");
+  decoder.expect("b64");
+  decoder.instruction.set_options(MbarrierOptions{.address = decoder.address(decoder.take_space()),
+                                                  .adds_arrival = !decoder.take("noinc")});
+  decoder.instruction.handler = arrive_after_copies;
+}
+
+void add_mbarriers(InstructionTable& table) { table.emplace("mbarrier", decode_mbarrier); }
+
+}  // namespace kgen::emulator

@@ -1,0 +1,66 @@
+// The device's memory. Each allocation has a vast slot of the address space to itself, so finding
+// it is a shift, and a stray access never lands in a neighbour.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "emulator/base/pages.h"
+#include "emulator/code/address_space.h"
+
+namespace kgen::emulator {
+
+inline constexpr uint64_t kDeviceMemoryBytes = uint64_t{80} << 30;
+
+inline uint64_t slot_of(uint64_t address) { return (address - kGlobalWindow) >> 38; }
+
+class Allocation {
+ public:
+  Allocation(uint64_t address, uint64_t bytes, const void* owner)
+      : address(address),
+        bytes(bytes),
+        owner(owner),
+        pages(bytes),
+        written_words_((bytes + 3) / 4) {}
+
+  const uint64_t address;
+  const uint64_t bytes;
+  const void* const owner;
+  Pages pages;
+
+  bool contains(uint64_t start, uint64_t length) const {
+    return start - address <= bytes && length <= bytes - (start - address);
+  }
+
+  void mark_written(uint64_t offset, uint64_t length);
+  // One byte for each 32-bit word, not 0 once the word is written; null when all of them are.
+  uint8_t* written_words() const {
+    return fully_written_.load(std::memory_order_relaxed) ? nullptr
+                                                          : written_words_.data<uint8_t>();
+  }
+
+ private:
+  Pages written_words_;
+  std::atomic<bool> fully_written_ = false;
+};
+
+class GlobalMemory {
+ public:
+  std::shared_ptr<Allocation> allocate(uint64_t bytes, const void* owner);  // throws std::bad_alloc
+  bool free(uint64_t address);
+  void free_owned_by(const void* owner);
+  // The allocation in whose slot `address` lies, or null. A running kernel keeps it alive.
+  std::shared_ptr<Allocation> near(uint64_t address) const;
+  uint64_t free_bytes() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::unordered_map<uint64_t, std::shared_ptr<Allocation>> slots_;
+  uint64_t next_slot_ = 0;
+  uint64_t used_bytes_ = 0;
+};
+
+}  // namespace kgen::emulator

@@ -1,0 +1,182 @@
+#include "emulator/machine/mbarriers.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "emulator/base/text.h"
+#include "emulator/machine/access.h"
+#include "emulator/machine/block.h"
+
+namespace kgen::emulator {
+namespace {
+
+// What an mbarrier's eight opaque bytes hold, so that overwriting them is noticed.
+struct Handle {
+  uint32_t magic;
+  uint32_t index;
+};
+constexpr uint32_t kMagic = 0x7fc0ba55;
+constexpr int64_t kMaxCount = (1 << 20) - 1;  // of arrivals, and of bytes
+
+std::string name_of(const Mbarrier& barrier) {
+  return concat("the mbarrier at ", Hex{barrier.address});
+}
+
+}  // namespace
+
+void Mbarriers::reset() {
+  barriers_.clear();
+  copies_.clear();
+}
+
+void Mbarriers::initialize(const Actor& actor, uint64_t address, uint32_t count) {
+  const uint32_t at = locate_shared(*actor.warp, *actor.instruction, actor.lane, address, 8, 8);
+  if (count == 0 || count > kMaxCount) {
+    block_.fail(Hazard::kBarrierMisuse, concat("an mbarrier counts 1 to ", kMaxCount, " arrivals"),
+                {actor.party(concat("asks for ", count))});
+  }
+  auto barrier = std::find_if(barriers_.begin(), barriers_.end(),
+                              [&](const Mbarrier& known) { return known.address == at; });
+  if (barrier == barriers_.end()) {
+    barrier = barriers_.insert(barrier, {.address = at, .agent = block_.order.add_mbarrier()});
+    if (barrier->agent >= Order::kMaxAgents) {
+      block_.fail(Hazard::kIllegalOperand, "the emulator cannot follow so many mbarriers",
+                  {actor.party(concat("initialises number ", barriers_.size()))});
+    }
+  }
+  if (block_.checks()) block_.shared_checker.initialize_mbarrier(actor, at);
+  *barrier = {.address = at,
+              .agent = barrier->agent,
+              .time = barrier->time,
+              .count = count,
+              .pending = count};
+  const Handle handle{kMagic, static_cast<uint32_t>(barrier - barriers_.begin())};
+  std::memcpy(block_.shared() + at, &handle, sizeof handle);
+}
+
+void Mbarriers::invalidate(const Mbarrier& barrier) {
+  std::fill_n(block_.shared() + barrier.address, sizeof(Handle), kGarbage);
+}
+
+Mbarrier& Mbarriers::find(const Actor& actor, uint64_t address) {
+  const uint32_t at = locate_shared(*actor.warp, *actor.instruction, actor.lane, address, 8, 8);
+  Handle handle;
+  std::memcpy(&handle, block_.shared() + at, sizeof handle);
+  if (handle.magic != kMagic || handle.index >= barriers_.size() ||
+      barriers_[handle.index].address != at) {
+    block_.fail(Hazard::kBarrierMisuse,
+                concat("shared address ", Hex{at},
+                       " holds no mbarrier: it is not initialised yet, or was overwritten"),
+                {actor.party("uses it as one")});
+  }
+  if (block_.checks()) block_.shared_checker.use_mbarrier(actor, at);
+  return barriers_[handle.index];
+}
+
+void Mbarriers::expect_bytes(const Actor& actor, Mbarrier& barrier, uint32_t bytes) {
+  barrier.expected_bytes += bytes;
+  barrier.last_expectation = actor;
+  if (barrier.expected_bytes - barrier.landed_bytes > kMaxCount) {
+    block_.report(Hazard::kTransactionCount,
+                  concat(name_of(barrier), " cannot count more than ", kMaxCount, " bytes"),
+                  {actor.party(concat("expects ", bytes))});
+  }
+}
+
+void Mbarriers::prepare_arrival(const Actor& actor, Mbarrier& barrier) {
+  if (barrier.pending != 0) return;
+  if (barrier.issued_bytes != barrier.expected_bytes) return report_byte_count(barrier);
+  if (block_.wants(Hazard::kStageReuse, *actor.instruction)) {
+    block_.report(
+        Hazard::kStageReuse,
+        concat(name_of(barrier), " is armed again while its copy may still be in flight"),
+        {actor.party("arrives for the next phase"), barrier.last_copy.party("issued the copy")});
+  }
+  land_copies();
+}
+
+void Mbarriers::arrive(const Actor& actor, Mbarrier& barrier, uint32_t count) {
+  if (count > barrier.pending || count == 0) {
+    block_.fail(Hazard::kBarrierMisuse,
+                concat(name_of(barrier), " awaits ", barrier.pending, " of its ", barrier.count,
+                       " arrivals in phase ", barrier.phase),
+                {actor.party(concat("brings ", count))});
+  }
+  barrier.pending -= count;
+  complete_phase_if_due(barrier);
+  block_.note_progress();
+}
+
+void Mbarriers::complete_phase_if_due(Mbarrier& barrier) {
+  if (barrier.pending != 0 || barrier.landed_bytes != barrier.expected_bytes) return;
+  if (barrier.issued_bytes > barrier.landed_bytes) report_byte_count(barrier);
+  Order::raise(barrier.gathering, barrier.agent, barrier.time++);
+  barrier.released = barrier.gathering;
+  ++barrier.phase;
+  barrier.pending = barrier.count;
+  barrier.issued_bytes -= barrier.landed_bytes;
+  barrier.expected_bytes = barrier.landed_bytes = 0;
+}
+
+bool Mbarriers::try_pass(const Warp& warp, Mbarrier& barrier, uint32_t parity) {
+  if ((barrier.phase & 1) == (parity & 1)) return false;
+  barrier.observed_time = barrier.time - 1;
+  if (block_.checks()) block_.order.acquire(warp.index, barrier.released);
+  return true;
+}
+
+Time Mbarriers::start_copy(const Actor& actor, Mbarrier& barrier, uint32_t bytes) {
+  copies_.push_back({&barrier, bytes});
+  barrier.issued_bytes += bytes;
+  barrier.last_copy = actor;
+  return barrier.last_copy_time = barrier.time;
+}
+
+bool Mbarriers::land_copies() {
+  if (copies_.empty()) return false;
+  for (const Copy& copy : copies_) {
+    copy.barrier->landed_bytes += copy.bytes;
+    complete_phase_if_due(*copy.barrier);
+  }
+  copies_.clear();
+  block_.note_progress();
+  return true;
+}
+
+void Mbarriers::report_byte_count(const Mbarrier& barrier) {
+  std::vector<Party> parties;
+  if (barrier.expected_bytes) parties.push_back(barrier.last_expectation.party("set the count"));
+  if (barrier.issued_bytes) parties.push_back(barrier.last_copy.party("issued the last copy"));
+  block_.report(Hazard::kTransactionCount,
+                concat(name_of(barrier), " expects ", barrier.expected_bytes, " bytes in phase ",
+                       barrier.phase, ", but its copies bring ", barrier.issued_bytes),
+                parties);
+}
+
+void Mbarriers::report_wrong_byte_counts() {
+  for (const Mbarrier& barrier : barriers_) {
+    if (barrier.pending == 0) report_byte_count(barrier);
+  }
+}
+
+void Mbarriers::report_unawaited_copies(const Warp& last, const Instruction& exit) {
+  for (const Mbarrier& barrier : barriers_) {
+    if (barrier.last_copy_time <= barrier.observed_time) continue;
+    block_.report(
+        Hazard::kPendingAtExit,
+        concat("the block ends, but no thread has waited for a copy on ", name_of(barrier)),
+        {last.party(-1, "exits last", exit), barrier.last_copy.party("issued the copy")});
+  }
+}
+
+std::string Mbarriers::describe_all() const {
+  std::string text;
+  for (const Mbarrier& barrier : barriers_) {
+    text += concat("\n  ", name_of(barrier), " is in phase ", barrier.phase, ", and awaits ",
+                   barrier.pending, " of ", barrier.count, " arrivals and ",
+                   barrier.expected_bytes - barrier.landed_bytes, " bytes");
+  }
+  return text;
+}
+
+}  // namespace kgen::emulator

@@ -1,0 +1,33 @@
+// What the emulator keeps in the 128 opaque bytes of a CUtensorMap.
+#pragma once
+
+#include <cstdint>
+
+namespace kgen::emulator {
+
+struct TensorMap {
+  static constexpr int kMaxRank = 5;
+  static constexpr uint32_t kMagic = 0x70616d74;
+
+  uint64_t base;
+  uint64_t unused;  // CUTLASS clears a bit here, to work around a fault of real drivers
+  uint32_t magic;
+  uint8_t rank;
+  uint8_t element_bytes;
+  uint8_t swizzle_bytes;  // 0, 32, 64 or 128
+  bool rounds_to_tf32;
+  bool flushes_subnormals;
+  bool fills_with_nan;
+  uint8_t steps[kMaxRank];
+  uint16_t box[kMaxRank];
+  uint32_t last_index[kMaxRank];
+  uint64_t strides[kMaxRank];  // in bytes
+};
+static_assert(sizeof(TensorMap) <= 128);
+
+// TMA and wgmma both exchange the 16-byte pieces of a row by the row's shared address.
+constexpr uint32_t swizzled(uint32_t address, uint32_t swizzle_bytes) {
+  return swizzle_bytes ? address ^ ((address >> 3) & (swizzle_bytes - 16)) : address;
+}
+
+}  // namespace kgen::emulator
