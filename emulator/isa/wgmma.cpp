@@ -36,7 +36,7 @@ void follow_descriptor(Warp& warp, const Instruction& instruction, const Operand
   const uint64_t descriptor = descriptors[0];
   uint64_t differences = 0;
   for (int lane = 0; lane < kWarpSize; ++lane) differences |= descriptors[lane] ^ descriptor;
-  const bool has_base_offset = descriptor >> 49 & 7;
+  const bool has_base_offset = (descriptor >> 49 & 7) && (descriptor >> 62);  // only if swizzled
   if (differences || has_base_offset) {
     warp.block.fail(Hazard::kIllegalOperand,
                     differences
