@@ -1,8 +1,9 @@
 """The plumbing of bench/, on CPU PyTorch. test_gpu_check.py takes all five chains through it."""
 
 import json
+import sys
 
-from tests.testing.commands import run
+from tests.testing.commands import kgen, run
 from tests.testing.paths import BUILD, HEADLINE_SPECS, TORCH_PYTHON
 
 COMPARE = (TORCH_PYTHON, "-m", "bench.compare")
@@ -38,3 +39,27 @@ sys.exit(compare.main())
 def test_without_a_gpu_nothing_is_timed():
     done = run(*COMPARE, status=3, CUDA_VISIBLE_DEVICES="")
     assert done.stdout == "" and "--device emulator" in done.stderr
+
+
+def test_table_keeps_each_kind_of_time_in_its_own_column(tmp_path):
+    shape = [4, 8, 9, 12]
+    baseline = f"{{implementation: PyTorch eager, precision: tf32, source: x, input_shape: {shape}"
+    chain = f"inputs: {{x: {shape}}}\nops: [conv2d: {{out_channels: 16, kernel_size: 3}}]\n"
+    timed, untimed, results = (tmp_path / n for n in ("timed.yaml", "untimed.yaml", "tuned.json"))
+    untimed.write_text(chain)
+    timed.write_text(
+        f"{chain}baselines:\n- {baseline}, gpu: H100 SXM, mean_ms: 7.5}}\n"
+        f"- {baseline}, gpu: H100 PCIe, mean_ms: 9.5}}\n"
+    )
+    results.write_text(
+        '{"name": "timed", "evidence": "measured", "time_ms": 2.5, "gpu": "H200"}\n'
+        '{"name": "untimed", "evidence": "estimated", "time_ms": 3.5}\n'
+    )
+    done = run(sys.executable, "-m", "bench.table", timed, untimed, "--measured", results)
+
+    header, _, *rows = (line.strip("| ").split(" | ") for line in done.stdout.splitlines()[2:])
+    first, second = (dict(zip(header, row, strict=True)) for row in rows)
+    assert (first["PyTorch eager, published"], first["kgen, measured"]) == ("7.5", "2.500 (H200)")
+    assert (second["PyTorch eager, published"], second["kgen, measured"]) == ("none", "none")
+    estimate = kgen("explain", timed, "--device", "emulator")["estimated_ms"]
+    assert float(first["kgen, estimated"]) == round(estimate, 3)

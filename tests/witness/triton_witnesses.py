@@ -157,8 +157,8 @@ def core_matrices(rows: int, columns: int) -> gl.SharedLinearLayout:
     return gl.SharedLinearLayout(along_k[:2] + along_rows[:3] + along_k[2:] + along_rows[3:])
 
 
-def staged_matmul(swizzle_bytes: int, a_in_registers: bool, bn: int = 64) -> Launch:
-    (m, n, k), bk = (100, 80, 80), 32
+def staged_matmul(swizzle_bytes: int, a_in_registers: bool, bn: int = 64, bk: int = 32) -> Launch:
+    m, n, k = (100, 80, 80) if bk > 8 else (100, 76, 84)
     a, b = operands(m, n, k)
     return compile_launch(
         gluon_kernels.staged_matmul,
@@ -257,6 +257,7 @@ WITNESSES = {
     **{f"shared_a_swizzle_{w}": partial(staged_matmul, w, False) for w in SWIZZLES},
     **{f"register_a_swizzle_{w}": partial(staged_matmul, w, True) for w in SWIZZLES},
     **{f"register_a_n{n}": partial(staged_matmul, 128, True, n) for n in (8, 16, 32, 128)},
+    "register_a_unswizzled_k8": partial(staged_matmul, 0, True, bk=8),
     **{f"ring_swizzle_{w}": partial(ring_matmul, w) for w in SWIZZLES[1:]},
     **{f"box_{r}d_swizzle_{w}": partial(copy_box, r, w) for r in (2, 3, 4, 5) for w in (0, 128)},
 }
