@@ -254,12 +254,12 @@ Launches write_tensor_kernel(const KernelWriter& writer) {
   signature.reads("weights", packed);
   writer.open_kernel(signature, launches.kernel);
   code.open(
-      "mainloop<Tile, Sums>(input, weights, batch, [=](const float* acc, unsigned block, auto "
-      "team)");
+      "const auto epilogue = [=](const float* acc, unsigned block, Team<Tile::kTeamThreads> team)");
   code.append(
       layout.declarations(layout.at_level(Level::kThread) | layout.at_level(Level::kBlock)));
   writer.epilogue();
-  code.close(");");
+  code.close(";");
+  code.line("mainloop<Tile, Sums>(input, weights, batch, epilogue);");
   code.close();
   return launches;
 }
