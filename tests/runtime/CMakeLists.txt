@@ -4,9 +4,9 @@ set_target_properties(recording_driver PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 kgen_test(runtime_test
-  SOURCES cache_test.cpp gpu_test.cpp program_test.cpp sample.cpp
+  SOURCES cache_test.cpp emulator_test.cpp gpu_test.cpp program_test.cpp sample.cpp
           tensor_files_test.cpp
   LINKS kgen_runtime kgen_runtime_tensor_io
-  DEPENDS recording_driver)
+  DEPENDS kgen_emulator recording_driver)
 set_source_files_properties(gpu_test.cpp PROPERTIES
   COMPILE_DEFINITIONS KGEN_RECORDING_DRIVER="$<TARGET_FILE:recording_driver>")
