@@ -22,6 +22,19 @@ __device__ __forceinline__ void pin(T (&registers)[kCount]) {
   for (T& x : registers) pin(x);
 }
 
+// A `wgmma` takes A from four neighbouring registers. Where a word stands in several fragments,
+// ptxas copies it for every product, which triples the moves and the registers. So such a fragment
+// is made of values of its own: each `copy` clears other low bits, which in TF32 are zero already.
+__device__ __forceinline__ Fragment make_fragment(Floats<4> tf32, unsigned copy) {
+  Fragment a;
+#pragma unroll
+  for (unsigned i = 0; i < 4; ++i) {
+    a.at[i] = __float_as_uint(tf32.at[i]) & ~(copy == 0 ? 0 : (4 * copy + i) % 8192);
+  }
+  pin(a.at);
+  return a;
+}
+
 // Where a weight lies, in floats. Unswizzled, a block is core matrices of 8 rows by 4 terms. Under
 // the 128-byte swizzle, four blocks share rows, and a row's 16-byte pieces are XORed with its
 // number.
@@ -96,16 +109,14 @@ struct Tf32Sums : Core {
   static constexpr int kParts = 1;  // blocks that hold one block of weights
   float acc[Tile::kAccumulators] = {};
 
-  __device__ static float weight_part(float weight, int) { return round_to_tf32(weight); }
+  __device__ static float part(float x, int) { return round_to_tf32(x); }
 
-  __device__ static Fragment fragment(Floats<4> x) {
-    Fragment a;
+  __device__ static Fragment fragment(Floats<4> x, unsigned copy = 0) {
+    if constexpr (!Tile::kTma) {  // which rounds as it loads
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      a.at[i] = __float_as_uint(Tile::kTma ? x.at[i] : round_to_tf32(x.at[i]));  // TMA has rounded
+      for (float& value : x.at) value = round_to_tf32(value);
     }
-    pin(a.at);
-    return a;
+    return make_fragment(x, copy);
   }
 
   __device__ void begin_tile() { pin(acc); }
@@ -136,28 +147,24 @@ struct Fp32Sums : Core {
     typename Core::Weights high, low;
   };
 
-  __device__ static float weight_part(float weight, int part) {
-    const float high = round_to_tf32(weight);
-    return part == 0 ? high : isfinite(high) ? round_to_tf32(weight - high) : 0.0f;
+  __device__ static float part(float x, int number) {
+    const float high = round_to_tf32(x);
+    return number == 0 ? high : isfinite(high) ? round_to_tf32(x - high) : 0.0f;
   }
 
   __device__ static Weights weights(unsigned base, unsigned block) {
     return {Core::weights(base, block), Core::weights(base, block + 1)};
   }
 
-  __device__ static Split fragment(Floats<4> x) {
-    Split a;
+  __device__ static Split fragment(Floats<4> x, unsigned copy = 0) {
+    Floats<4> high, finite_high, low;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float high = round_to_tf32(x.at[i]);
-      a.high.at[i] = __float_as_uint(high);
-      a.finite_high.at[i] = __float_as_uint(isfinite(high) ? high : 0.0f);
-      a.low.at[i] = __float_as_uint(weight_part(x.at[i], 1));
+      high.at[i] = part(x.at[i], 0);
+      finite_high.at[i] = isfinite(high.at[i]) ? high.at[i] : 0.0f;
+      low.at[i] = part(x.at[i], 1);
     }
-    pin(a.high.at);
-    pin(a.finite_high.at);
-    pin(a.low.at);
-    return a;
+    return {make_fragment(high, copy), make_fragment(finite_high, copy), make_fragment(low, copy)};
   }
 
   __device__ void begin_tile() { pin(partial); }
@@ -205,5 +212,5 @@ __device__ void pack_blocks(const float* filter, const Quad* quads, float* packe
                                               slice % kGroupSlices * Tile::kChannels + row, in,
                                               quad.tap + term % 4 * Tile::kQuadTapStride);
   packed[slice * Tile::kSliceBlocks * Tile::kChannels * 8 + weight_offset<Tile>(block, row, term)] =
-      Sums::weight_part(weight, block % Sums::kParts);
+      Sums::part(weight, block % Sums::kParts);
 }

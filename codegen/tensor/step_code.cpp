@@ -91,11 +91,24 @@ class PassWriter {
     return kgen::format("x{}.at[{}]", vector->second, place);
   }
 
+  // A fragment can be loaded in place if it is whole pairs that no other fragment has taken.
+  bool claim_words(const Fragment& fragment) {
+    if (design_.layer.is_linear || design_.layer.axes[kWidth].step != 1) return false;
+    for (size_t i = 0; i < fragment.size(); i += 2) {
+      const std::optional<Word>& word = fragment[i];
+      if (!word || word->width % 2 != 0 || claimed_.contains(*word)) return false;
+    }
+    claimed_.insert({*fragment[0], *fragment[2]});
+    return true;
+  }
+
   void load_fragment(int fragment) {
     if (!fragments_.insert(fragment).second) return;
     const std::string words =
         join(pass_.fragments[fragment], ", ", [&](const auto& word) { return load_word(word); });
-    code_.line("const auto a{} = sums.fragment({{{}}});", fragment, words);
+    const bool needs_copy = design_.is_wgmma && !claim_words(pass_.fragments[fragment]);
+    code_.line("const auto a{} = sums.fragment({{{}}}{});", fragment, words,
+               needs_copy ? kgen::format(", {}", fragment + 1) : "");
   }
 
   void multiply(const ProductRow& row) {
@@ -110,6 +123,7 @@ class PassWriter {
   const Design& design_;
   const Pass& pass_;
   std::map<Word, size_t> vectors_;
+  std::set<Word> claimed_;
   std::set<int> fragments_;
   std::set<int> blocks_;
 };
