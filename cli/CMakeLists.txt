@@ -1,7 +1,3 @@
-if(NOT TARGET kgen_tuner)
-  return()
-endif()
-
 kgen_library(
   SOURCES command.cpp command.h console.cpp console.h doctor.cpp emit.cpp explain.cpp
     json_lines.cpp json_lines.h profile.cpp run.cpp shared_options.cpp shared_options.h tune.cpp

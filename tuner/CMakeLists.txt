@@ -2,10 +2,6 @@ add_subdirectory(report)
 add_subdirectory(check)
 add_subdirectory(gpu)
 
-if(NOT (TARGET kgen_codegen AND TARGET kgen_compiler_plan AND TARGET kgen_emulator))
-  return()
-endif()
-
 # The generator's identity is part of the cache's keys. An edit to it recompiles this one file.
 file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/ir/* ${PROJECT_SOURCE_DIR}/compiler/* ${PROJECT_SOURCE_DIR}/codegen/*)

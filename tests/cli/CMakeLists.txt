@@ -1,7 +1,3 @@
-if(NOT TARGET kgen_tuner)
-  return()
-endif()
-
 kgen_test(cli_test
   SOURCES cli_test.cpp
   LINKS kgen_tuner nlohmann_json::nlohmann_json

@@ -1,7 +1,3 @@
-if(NOT TARGET kgen_tuner)
-  return()
-endif()
-
 add_library(scripted_driver MODULE scripted_driver.cpp)
 target_link_libraries(scripted_driver PRIVATE kgen_options deps::cuda_headers ${CMAKE_DL_LIBS})
 target_compile_definitions(scripted_driver PRIVATE KGEN_EMULATOR="$<TARGET_FILE:kgen_emulator>")
