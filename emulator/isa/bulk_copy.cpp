@@ -194,8 +194,22 @@ class BulkCopy {
   const BulkOptions& options_;
 };
 
+bool have_same_operands(const Warp& warp, const Instruction& instruction, int lane, int other) {
+  return std::all_of(instruction.operands, instruction.operands + instruction.num_operands,
+                     [&](const Operand& operand) {
+                       return warp.bits(operand, lane) == warp.bits(operand, other);
+                     });
+}
+
+// CUTLASS has a whole warp issue each store. Repeating one changes nothing, whereas every repeat of
+// a load would count on its mbarrier.
 Mask bulk_copy(Warp& warp, const Instruction& instruction, Mask active) {
-  for (int lane : Lanes{active}) BulkCopy({&warp, lane, &instruction}).run();
+  const int leader = first_lane(active);
+  for (int lane : Lanes{active}) {
+    const bool is_repeat = lane != leader && !instruction.options<BulkOptions>().is_load &&
+                           have_same_operands(warp, instruction, lane, leader);
+    if (!is_repeat) BulkCopy({&warp, lane, &instruction}).run();
+  }
   return kDone;
 }
 
