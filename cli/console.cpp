@@ -71,8 +71,8 @@ std::string table(const Rows& rows) {
 }
 
 std::string time_text(double ms) {
-  const int decimals =
-      ms > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(ms))), 0, 6) : 0;
+  if (ms < 1e-4) return kgen::format("{:.2g} ms", ms);
+  const int decimals = std::max(0, 2 - static_cast<int>(std::floor(std::log10(ms))));
   return kgen::format("{:.{}f} ms", ms, decimals);
 }
 

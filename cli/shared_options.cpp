@@ -67,7 +67,7 @@ void announce_device(const Arguments& arguments, const tuner::Setup& setup) {
   const tuner::Device& device = setup.device;
   setup.progress.note(device.is_gpu()
                           ? kgen::format("using {}, the {}", device.name(), device.gpu.name)
-                          : "using the emulator: " + device.why_no_gpu);
+                          : kgen::format("using the emulator ({})", device.why_no_gpu));
 }
 
 std::string choice_text(const tuner::Choice& choice) {

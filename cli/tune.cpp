@@ -32,10 +32,7 @@ std::string summary(const tuner::Workload& workload, const tuner::TuneResult& re
                 {"floor", time_text(record.floor_ms), kgen::format("of an {}", tuner::kModelGpu)}};
   for (const auto& [baseline, speedup] : result.comparisons) {
     std::string remark = kgen::format("published for {} ({})", baseline.gpu, baseline.source);
-    if (speedup) {
-      remark +=
-          kgen::format("; {:.2f}x kgen's {}", *speedup, record.measurement ? "time" : "estimate");
-    }
+    if (speedup) remark += kgen::format("; {:.2f}x kgen's time", *speedup);
     times.push_back({baseline.implementation, time_text(baseline.mean_ms), remark});
   }
 

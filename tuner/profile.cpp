@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <numeric>
+#include <set>
 
 #include "ir/cost.h"
 #include "support/error.h"
@@ -21,8 +23,8 @@ constexpr double kIssueSlotsPerCycle = 4;
 constexpr int kSampleSmCount = 8;
 
 // A sample batch is raised no further than to this much work.
-constexpr double kCheapFlops = 1e9;
-constexpr double kCheapBytes = 2e7;
+constexpr double kCheapFlops = 2e9;
+constexpr double kCheapBytes = 5e7;
 
 using BlockLoads = std::vector<PipeLoads>;  // of one launch, by block
 
@@ -72,14 +74,22 @@ double sum(const BlockLoads& blocks, Pipe pipe, size_t first = 0, size_t stride 
   return total;
 }
 
-// How a launch's work is dealt out. A turn is the work items that a group of blocks takes at once.
+// A turn is what a group of blocks takes at once: one tile, of `items_per_group` samples. The
+// grid's own count of items may be padded, so that it is enough at any batch.
+int64_t turns_of(const runtime::Grid& grid, int64_t batch) {
+  const auto [fixed, per_sample] = grid.work_items;
+  if (per_sample == 0) return divide_up(fixed, grid.items_per_group);
+  return per_sample * divide_up(batch, grid.items_per_group);
+}
+
+// How a launch's work is dealt out.
 struct Deal {
   int64_t groups;
   int64_t turns;
 
   Deal(const runtime::Grid& grid, int64_t batch, int sm_count)
       : groups(grid.blocks(batch, sm_count) / grid.blocks_per_group),
-        turns(divide_up(grid.work_items.at(batch), grid.items_per_group)) {}
+        turns(turns_of(grid, batch)) {}
 };
 
 struct Cost {
@@ -116,8 +126,8 @@ class Extrapolation {
     const double load_a = sum(once_, pipe, first, stride);
     const double load_b = sum(twice_, pipe, first, stride);
     const double determinant = a.groups * b.turns - b.groups * a.turns;
-    // Where each group takes one turn, the two costs cannot be told apart, and need not be.
-    if (determinant == 0) return {.per_turn = load_b / b.turns};
+    // Unless the turns grow faster than the groups, the two costs cannot be told apart.
+    if (determinant <= 0) return {.per_turn = load_b / b.turns};
     return {.per_group = (load_a * b.turns - load_b * a.turns) / determinant,
             .per_turn = (load_b * a.groups - load_a * b.groups) / determinant};
   }
@@ -144,19 +154,21 @@ class Extrapolation {
   const BlockLoads& twice_;
 };
 
-// A turn that is only partly filled would distort the cost of all. So this is the smallest power of
-// two that fills every launch's turns, or the largest that is cheap.
+// A turn that is only partly filled costs less than the others. So this is the smallest batch that
+// fills every launch's turns, as far as that is cheap.
 int64_t sample_batch(const ir::Graph& graph, const runtime::Program& program) {
-  for (int64_t batch = 1;; batch *= 2) {
-    const auto is_filled = [&](const runtime::Launch& launch) {
-      return launch.grid.work_items.at(batch) % launch.grid.items_per_group == 0;
-    };
-    if (std::all_of(program.launches.begin(), program.launches.end(), is_filled)) return batch;
-    const ir::Graph next = ir::with_batch(graph, 2 * batch);
-    const bool is_cheap =
-        ir::useful_flops(next) <= kCheapFlops && ir::least_dram_bytes(next) <= kCheapBytes;
-    if (!is_cheap || next.batch > graph.batch) return batch;
+  std::set<int64_t> turn_sizes;
+  for (const runtime::Launch& launch : program.launches) {
+    if (launch.grid.work_items.per_sample != 0) turn_sizes.insert(launch.grid.items_per_group);
   }
+  int64_t batch = 1;
+  for (const int64_t samples : turn_sizes) {
+    const ir::Graph filling = ir::with_batch(graph, std::lcm(batch, samples));
+    if (ir::useful_flops(filling) <= kCheapFlops && ir::least_dram_bytes(filling) <= kCheapBytes) {
+      batch = filling.batch;
+    }
+  }
+  return batch;
 }
 
 KernelProfile kernel_profile(const runtime::Launch& launch, const PipeLoads& loads) {

@@ -146,12 +146,11 @@ std::string manifest_name(const std::string& name, std::time_t time, const std::
 
 std::vector<Comparison> compare_with_baselines(const Workload& workload, const Tuned& tuned) {
   const auto& measurement = tuned.record.measurement;
-  const bool is_modelled = tuned.program.architecture == "sm_90a";
-  const std::string our_gpu = measurement ? measurement->gpu_name : is_modelled ? kModelGpu : "";
   std::vector<Comparison> comparisons;
   for (const compiler::Baseline& baseline : workload.spec.baselines) {
     comparisons.push_back({baseline});
-    if (is_model(our_gpu, baseline.gpu) && baseline.precision == workload.graph.precision &&
+    if (measurement && is_model(measurement->gpu_name, baseline.gpu) &&
+        baseline.precision == workload.graph.precision &&
         baseline.input_shape == workload.spec.inputs.front().shape) {
       comparisons.back().speedup = baseline.mean_ms / tuned.time_ms();
     }

@@ -21,7 +21,7 @@ struct TuneOptions {
 // A baseline of the spec, beside our result.
 struct Comparison {
   compiler::Baseline baseline;
-  std::optional<double> speedup;  // only where GPU, shape and precision agree with ours
+  std::optional<double> speedup;  // only if we measured, on that GPU at that shape and precision
 };
 
 struct TuneResult {

@@ -226,6 +226,7 @@ TEST_F(Cli, TuneWithoutAGpuCachesAnEstimateAndWritesAnUntimedManifest) {
   EXPECT_EQ(cold["cache_hit"], false);
   EXPECT_GT(cold["time_ms"], cold["floor_ms"]);
   EXPECT_EQ(cold["kernels"][0]["product"], "none");
+  EXPECT_FALSE(cold["baselines"][0].contains("speedup"));
   EXPECT_EQ(cold["candidates"]["checked"], 1);
   const std::string manifest = read(cold["manifest"]);
   EXPECT_EQ(json::parse(manifest)["run"]["spec"]["status"], "incomplete_evidence");
@@ -382,7 +383,7 @@ TEST_F(Cli, ExplainAndProfileAgreeOnTheBytes) {
   EXPECT_EQ(profiled["kernels"][0]["pipes_ms"].size(), 6u);
   EXPECT_GT(explained["estimated_ms"], profiled["counted_ms"]);
   EXPECT_THAT(kgen("explain maps.yaml").out,
-              AllOf(HasSubstr("gain  [3, 1]"), HasSubstr("mul, relu")));
+              AllOf(HasSubstr("gain  [3, 1]"), HasSubstr("mul + relu")));
   EXPECT_THAT(kgen("profile maps.yaml").out, HasSubstr("a bound, not a time"));
 }
 

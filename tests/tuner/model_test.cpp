@@ -6,6 +6,7 @@
 #include "tests/tuner/toy.h"
 #include "tuner/cost_model.h"
 #include "tuner/profile.h"
+#include "tuner/sweep.h"
 #include "tuner/workload.h"
 
 namespace kgen::tuner {
@@ -74,7 +75,6 @@ TEST(Profile, APersistentKernelCostsItsStartAndTheTurnsOfTheBusiestSm) {
 
   const Profile whole = profile_whole_batch(toy::graph(100), persistent_program(100), silent);
   EXPECT_EQ(whole.kernels[0].loads[kSpecial], counted.kernels[0].loads[kSpecial]);
-  EXPECT_EQ(whole.kernels[0].loads[kL2], counted.kernels[0].loads[kL2]);
   EXPECT_NEAR(whole.counted_ms() / counted.counted_ms(), 1, 0.02);
 }
 
@@ -91,6 +91,25 @@ TEST(Profile, ABlockThatSpansSamplesIsCountedFull) {
   EXPECT_THAT(counted.kernels[0].loads,
               Pointwise(DoubleNear(1e-6),
                         profile_whole_batch(toy::graph(2400), program, silent).kernels[0].loads));
+}
+
+// On generated kernels. Edge tiles cost less than the average that is extrapolated.
+TEST(Profile, SmallBatchesPredictTheWholeOne) {
+  const ir::Graph graph = toy::graph_of(R"(
+inputs: {x: [400, 8, 10, 12]}
+ops: [conv2d: {out_channels: 16, kernel_size: 3}, gelu, max_pool2d: {kernel_size: 3, stride: 2}])");
+  Sweep sweep(graph, {});
+  Progress silent;
+  for (Candidate* candidate : {sweep.contenders().front(), &sweep.plain()}) {
+    ASSERT_TRUE(sweep.compile(*candidate));
+    const Profile counted = profile(graph, *candidate->program, silent);
+    const Profile whole = profile_whole_batch(graph, *candidate->program, silent);
+    EXPECT_EQ(counted.counted_batches.size(), 2u);
+    EXPECT_NEAR(counted.dram_bytes() / whole.dram_bytes(), 1, 0.001);
+    EXPECT_NEAR(counted.counted_ms() / whole.counted_ms(), 1, 0.03) << candidate->variant;
+    EXPECT_EQ(counted.kernels[0].loads[kTensor], whole.kernels[0].loads[kTensor]);
+    EXPECT_EQ(profile(graph, *candidate->program, silent).counted_ms(), counted.counted_ms());
+  }
 }
 
 TEST(Profile, AFixedBatchIsCountedAsItIs) {

@@ -75,10 +75,12 @@ TEST_F(Search, TheEmulatorTakesTheBestEstimateThatCompilesAndPasses) {
   enter({{"spilling", kSpills},
          {"wrong", kWrong},
          {"racy", R"(__shared__ float s[64];
-                     ((volatile float*)s)[threadIdx.x] = x[i ^ 32];
+                     s[threadIdx.x] = x[i ^ 32];
                      __syncthreads();
-                     y[i] = 2 * ((volatile float*)s)[threadIdx.x ^ 32];
-                     ((volatile float*)s)[threadIdx.x] = x[i ^ 32];)"},
+                     y[i] = 2 * s[threadIdx.x ^ 32];
+                     s[threadIdx.x] = x[i ^ 32];  // the same value: only the hazard check can tell
+                     __syncthreads();
+                     workspace[i] = s[0];)"},
          {"good"},
          {"slower"}});
   const Winner winner = on_emulator();
