@@ -3,7 +3,7 @@
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
-from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
+from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrier, tma
 
 
 @gluon.constexpr_function
@@ -116,3 +116,29 @@ def copy_box(source, target, CORNER: gl.constexpr, ORIGIN: gl.constexpr, LAYOUT:
     hopper.fence_async_shared()
     tma.async_copy_shared_to_global(target, ORIGIN, doubled)
     tma.store_wait(0)
+
+
+@gluon.jit
+def copied_matmul(a, b, c, m, n, k, BN: gl.constexpr, BK: gl.constexpr):
+    """c = a * b' by mma.sync, from cp.async copies that complete on an mbarrier."""
+    BM: gl.constexpr = 64
+    layout: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [4, 1], [16, 8])
+    row, col = gl.program_id(0) * BM, gl.program_id(1) * BN
+    a_stage = gl.allocate_shared_memory(gl.float32, [BM, BK], gl.NVMMASharedLayout(128, 32))
+    b_stage = gl.allocate_shared_memory(gl.float32, [BN, BK], gl.NVMMASharedLayout(128, 32))
+    landed = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
+    mbarrier.init(landed, count=128)
+
+    acc = gl.zeros([BM, BN], gl.float32, layout)
+    for step in range(gl.cdiv(k, BK)):
+        gl.thread_barrier()
+        async_copy.async_copy_global_to_shared(a_stage, *tile_of(a, row, step * BK, m, k, BM, BK))
+        async_copy.async_copy_global_to_shared(b_stage, *tile_of(b, col, step * BK, n, k, BN, BK))
+        async_copy.mbarrier_arrive(landed, increment_count=False)
+        mbarrier.wait(landed, step & 1)
+        a_operand = a_stage.load(gl.DotOperandLayout(0, layout, 1))
+        b_operand = b_stage.permute((1, 0)).load(gl.DotOperandLayout(1, layout, 1))
+        acc = hopper.mma_v2(a_operand, b_operand, acc)
+
+    place, inside = tile_of(c, row, col, m, n, BM, BN)
+    gl.store(place, gl.convert_layout(acc, place.type.layout), inside)

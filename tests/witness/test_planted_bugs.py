@@ -119,11 +119,9 @@ def test_planted_bug_is_reported_in_any_schedule(emulator, name):
         assert_fails_as(bug.kind, emulator, planted, seed)
 
 
-@pytest.mark.parametrize(
-    ("name", "waiver"),
-    [("wgmma_nt", "cp-async-proxy-fence"), ("tma_register_a", "register-in-flight")],
-)
-def test_each_waiver_is_needed(emulator, name, waiver):
-    launch = WITNESSES[name]()
-    assert launch.waivers == {waiver}
-    assert_fails_as(waiver, emulator, replace(launch, waivers=set()), seed=0)
+@pytest.mark.parametrize("waiver", ["cp-async-proxy-fence", "register-in-flight"])
+def test_a_waiver_is_given_only_where_it_is_needed(emulator, waiver):
+    waived = [launch for make in WITNESSES.values() if waiver in (launch := make()).waivers]
+    assert waived
+    for launch in waived:
+        assert_fails_as(waiver, emulator, replace(launch, waivers=launch.waivers - {waiver}), 0)

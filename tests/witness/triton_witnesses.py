@@ -85,7 +85,8 @@ def matmul(
         EPILOGUE=epilogue,
         SPLIT_K=split_k,
     )
-    return with_triton_waivers(launch, stages)
+    # tf32x3 splits its operands in registers, and is not pipelined.
+    return launch if precision == "tf32x3" else with_triton_waivers(launch, stages)
 
 
 def batched_matmul(size: tuple[int, int, int]) -> Launch:
@@ -134,7 +135,7 @@ def tma_convolution() -> Launch:
     weights = small_integers(3, 3, channels, channels, seed=2)
     padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
     y = sum(padded[:, i : i + height, j : j + width] @ weights[i, j].T for i, j in np.ndindex(3, 3))
-    return compile_launch(
+    launch = compile_launch(
         triton_kernels.tma_convolution,
         (tiles(width, 16), tiles(height, 4), images),
         Descriptor(x, [1, 4, 16, channels]),
@@ -144,6 +145,7 @@ def tma_convolution() -> Launch:
         BH=4,
         BW=16,
     )
+    return with_triton_waivers(launch)
 
 
 def shared_layout(swizzle_bytes: int, rank: int = 2) -> gl.NVMMASharedLayout:
@@ -169,6 +171,15 @@ def staged_matmul(swizzle_bytes: int, a_in_registers: bool, bn: int = 64, bk: in
         A_LAYOUT=shared_layout(swizzle_bytes) if swizzle_bytes else core_matrices(64, bk),
         B_LAYOUT=shared_layout(swizzle_bytes) if swizzle_bytes else core_matrices(bn, bk),
         A_IN_REGISTERS=a_in_registers,
+    )
+
+
+def copied_matmul(size: tuple[int, int, int]) -> Launch:
+    m, n, k = size
+    a, b = operands(m, n, k)
+    grid = (tiles(m, 64), tiles(n, 64))
+    return compile_launch(
+        gluon_kernels.copied_matmul, grid, a, b.T, Output(a @ b), m, n, k, BN=64, BK=32
     )
 
 
@@ -258,6 +269,8 @@ WITNESSES = {
     **{f"register_a_swizzle_{w}": partial(staged_matmul, w, True) for w in SWIZZLES},
     **{f"register_a_n{n}": partial(staged_matmul, 128, True, n) for n in (8, 16, 32, 128)},
     "register_a_unswizzled_k8": partial(staged_matmul, 0, True, bk=8),
+    "copies_on_a_barrier": partial(copied_matmul, ALIGNED),
+    "copies_on_a_barrier_odd": partial(copied_matmul, ODD),
     **{f"ring_swizzle_{w}": partial(ring_matmul, w) for w in SWIZZLES[1:]},
     **{f"box_{r}d_swizzle_{w}": partial(copy_box, r, w) for r in (2, 3, 4, 5) for w in (0, 128)},
 }
