@@ -45,6 +45,15 @@ double sum_of(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
+// A second pass takes out the sum's rounding, which a norm of equal values would magnify.
+double mean_of(std::span<const double> values) {
+  const auto count = static_cast<double>(values.size());
+  const double rough = sum_of(values) / count;
+  double excess = 0;
+  for (const double value : values) excess += value - rough;
+  return std::isfinite(excess) ? rough + excess / count : rough;
+}
+
 double extreme_of(std::span<const double> values, double sign) {
   double best = -kInfinity;
   for (const double value : values) {
@@ -61,15 +70,14 @@ double sum_exp_of(std::span<const double> values, double shift) {
 }
 
 double reduce_values(Reducer reducer, std::span<const double> values) {
-  const auto count = static_cast<double>(values.size());
   switch (reducer) {
     case Reducer::kSum: return sum_of(values);
-    case Reducer::kMean: return sum_of(values) / count;
+    case Reducer::kMean: return mean_of(values);
     case Reducer::kVariance: {
-      const double mean = sum_of(values) / count;
+      const double mean = mean_of(values);
       double squares = 0;
       for (const double value : values) squares += (value - mean) * (value - mean);
-      return squares / count;
+      return squares / static_cast<double>(values.size());
     }
     case Reducer::kMax: return extreme_of(values, 1);
     case Reducer::kMin: return extreme_of(values, -1);

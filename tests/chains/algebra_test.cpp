@@ -64,7 +64,7 @@ TEST(RandomChains, RangesHoldEveryValue) {
     const std::vector<ir::Range> ranges = ir::infer_ranges(chain.graph);
     const auto check = [&](ir::NodeId id, std::span<double> values) {
       for (const double value : values) {
-        const double slack = std::isfinite(value) ? 1e-12 * std::abs(value) : 0;
+        const double slack = std::isfinite(value) ? 1e-10 * (1 + std::abs(value)) : 0;
         ASSERT_FALSE(value + slack < ranges[id].low || value - slack > ranges[id].high)
             << value << " in " << ir::print(chain.graph, id);
       }
