@@ -160,6 +160,41 @@ void decode_multiply24(Decoder& decoder) {
   });
 }
 
+// dp4a multiplies four bytes by four bytes, and dp2a two half-words by two of the four. Compilers
+// use them for index arithmetic on small numbers.
+struct DotOptions {
+  uint8_t count;
+  uint8_t first_byte;  // of b
+  Type a;              // of one element
+  Type b;
+};
+
+Mask dot_product(Warp& warp, const Instruction& instruction, Mask active) {
+  const auto [count, first_byte, a, b] = instruction.options<DotOptions>();
+  const Operand* operands = instruction.operands;
+  for (int lane : Lanes{active}) {
+    uint64_t sum = warp.bits(operands[3], lane);
+    for (int i = 0; i < count; ++i) {
+      sum += extend(warp.bits(operands[1], lane) >> (8 * a.bytes * i), a) *
+             extend(warp.bits(operands[2], lane) >> (8 * (first_byte + i)), b);
+    }
+    warp.set_bits(operands[0], lane, static_cast<uint32_t>(sum));
+  }
+  return kDone;
+}
+
+void decode_dot_product(Decoder& decoder) {
+  const bool is_two_way = decoder.mnemonic() == "dp2a";
+  const bool is_high = is_two_way && decoder.expect_one_of({"lo", "hi"});
+  const Type a = take_integer_type(decoder);
+  const Type b = take_integer_type(decoder);
+  same_typed_operands(decoder, a, 3);
+  decoder.instruction.set_options(
+      is_two_way ? DotOptions{2, static_cast<uint8_t>(is_high ? 2 : 0), {a.kind, 2}, {b.kind, 1}}
+                 : DotOptions{4, 0, {a.kind, 1}, {b.kind, 1}});
+  if (a.bytes == 4 && b.bytes == 4) decoder.instruction.handler = dot_product;
+}
+
 // The ISA leaves division by zero unspecified; hardware gives all ones.
 constexpr auto kQuotient = []<typename T>(T a, T b) -> T {
   if (b == 0) return static_cast<T>(-1);
@@ -214,6 +249,8 @@ void add_integer(InstructionTable& table) {
       {"mad", decode_multiply},
       {"mul24", decode_multiply24},
       {"mad24", decode_multiply24},
+      {"dp2a", decode_dot_product},
+      {"dp4a", decode_dot_product},
       {"div", decode_divide<kQuotient>},
       {"rem", decode_divide<kRemainder>},
       {"min", decode_extreme},
