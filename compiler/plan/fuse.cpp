@@ -56,9 +56,8 @@ class Scheduler {
       if (!needed[id] || llvm::is_contained(unmerged_, id)) continue;
       for (const NodeId operand : graph_[id].operands) {
         needed[operand] = !is_stored(operand);
-        if (reads_stored_operands(graph_[id])) {
-          progress_.must_store[ir::storage_of(graph_, operand)] = true;
-        }
+        const NodeId storage = ir::storage_of(graph_, operand);
+        if (reads_stored_operands(graph_[id])) progress_.must_store[storage] = !is_stored(storage);
       }
     }
     return llvm::is_contained(needed, true);
