@@ -21,7 +21,7 @@ double useful_flops(const Graph& graph, NodeId id) {
   const Shape& input = graph[node.operands[0]].shape;
 
   double products = static_cast<double>(input[0]) * static_cast<double>(node.shape[1]) *
-                    static_cast<double>(input[1] / contraction.groups);
+                    static_cast<double>(input[1]) / static_cast<double>(contraction.groups);
   for (size_t i = 0; i < contraction.axes.size(); ++i) {
     const WindowAxis& axis = contraction.axes[i];
     const int64_t outputs = node.shape[i + 2];

@@ -5,3 +5,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 kgen_test(chain_algebra_test SOURCES algebra_test.cpp LINKS kgen_random_chains)
+kgen_test(chain_kernels_test
+  SOURCES kernels_test.cpp known_faults_test.cpp map_forms_test.cpp
+  LINKS kgen_codegen kgen_compiler_plan kgen_random_chains
+  DEPENDS kgen_emulator)

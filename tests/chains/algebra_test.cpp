@@ -102,7 +102,7 @@ TEST(RandomChains, AFreeBatchKeepsSamplesApart) {
 }
 
 // The tolerance follows the chain, so it has to be shown not to follow it too far.
-TEST(RandomChains, TheToleranceTellsRoundingFromMistakes) {
+TEST(Expectation, TellsRoundingFromMistakes) {
   constexpr int kCount = 100;
   int missed_at_fp32 = 0;
   int missed_at_tf32 = 0;

@@ -52,8 +52,8 @@ ir::ErrorBound error_of(const ir::Graph& graph, const ir::Node& node, Arithmetic
     return {std::min(stated.relative, 4 * unit), stated.absolute};
   }
   if (node.is<ir::Contraction>()) {
-    const auto terms =
-        static_cast<double>(ir::element_count(graph[node.operands[1]].shape) / node.shape[1]);
+    const auto terms = static_cast<double>(ir::element_count(graph[node.operands[1]].shape)) /
+                       static_cast<double>(node.shape[1]);
     const double size = magnitudes[node.operands[1]].rms * (x.rms * std::sqrt(terms) + x.max);
     return {unit, size * (arithmetic == Arithmetic::kTf32 ? 0x1p-11 : unit)};
   }

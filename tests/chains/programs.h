@@ -1,0 +1,28 @@
+// From a spec's text to its programs, as the tests of this folder need them.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "codegen/build.h"
+#include "compiler/lower.h"
+#include "compiler/plan/make_plans.h"
+
+namespace kgen::testing {
+
+inline ir::Graph graph_of(std::string_view yaml, ir::Precision precision) {
+  return compiler::lower(compiler::parse_spec(yaml), precision);
+}
+
+// The plain one is first.
+inline std::vector<codegen::Variant> variants_of(const ir::Graph& graph) {
+  return codegen::enumerate_variants(compiler::make_plans(graph), {}).variants;
+}
+
+inline runtime::Program program_of(const codegen::Variant& variant) {
+  codegen::Build build = codegen::build_program(variant, {});
+  KGEN_CHECK(build.program.has_value(), "{} was rejected: {}", variant.name, build.rejection);
+  return std::move(*build.program);
+}
+
+}  // namespace kgen::testing
