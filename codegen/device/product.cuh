@@ -22,6 +22,14 @@ __device__ __forceinline__ void pin(T (&registers)[kCount]) {
   for (T& x : registers) pin(x);
 }
 
+// Pads a fragment. Literal zeros would share one register, which the compiler sets again at the top
+// of the loop while a product still reads it.
+__device__ __forceinline__ float own_zero() {
+  float zero;
+  asm volatile("mov.b32 %0, 0;" : "=f"(zero));
+  return zero;
+}
+
 // A `wgmma` takes A from four neighbouring registers. Where a word stands in several fragments,
 // ptxas copies it for every product, which triples the moves and the registers. So such a fragment
 // is made of values of its own: each `copy` clears other low bits, which in TF32 are zero already.

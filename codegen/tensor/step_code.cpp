@@ -81,7 +81,7 @@ class PassWriter {
   }
 
   std::string load_word(const std::optional<Word>& word) {
-    if (!word) return "0.0f";
+    if (!word) return "own_zero()";
     const auto [first, place] = vector_of(design_.layer, *word);
     const auto [vector, is_new] = vectors_.emplace(first, vectors_.size());
     if (is_new) {
