@@ -1,15 +1,13 @@
 #include "tuner/doctor.h"
 
-#include <unistd.h>
-
 #include <functional>
-#include <system_error>
 
 #include "codegen/nvrtc/compile.h"
 #include "codegen/nvrtc/library.h"
 #include "runtime/driver.h"
 #include "support/error.h"
 #include "tuner/device.h"
+#include "tuner/winners.h"
 
 namespace kgen::tuner {
 namespace {
@@ -40,19 +38,8 @@ std::string look_at_gpu(int ordinal) {
 }
 
 std::string look_at_cache(const fs::path& directory) {
-  std::error_code unreadable;
-  const fs::path whole = fs::absolute(directory, unreadable);
-  fs::path nearest = whole;
-  while (nearest.has_relative_path() && !fs::exists(nearest, unreadable)) {
-    nearest = nearest.parent_path();
-  }
-  if (!fs::is_directory(nearest, unreadable) || access(nearest.c_str(), W_OK | X_OK) != 0) {
-    throw MachineError(
-        kgen::format("{} cannot be written, so nothing can be tuned into it; choose another folder "
-                     "with --cache or KGEN_CACHE",
-                     directory.string()));
-  }
-  return directory.string() + (nearest == whole ? "" : " (not made yet)");
+  check_writable(directory);
+  return directory.string();
 }
 
 }  // namespace

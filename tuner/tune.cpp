@@ -99,6 +99,7 @@ std::pair<Tuned, bool> find_or_tune(const Workload& workload, const Setup& setup
   const auto cached = [&] { return may_reuse ? find_tuned(workload, setup) : std::nullopt; };
   if (auto tuned = cached()) return {std::move(*tuned), true};
 
+  check_writable(setup.cache.directory());  // now, and not after minutes of work
   const auto lock = setup.cache.lock(
       key, [&] { setup.progress.note("waiting for another process that tunes the same chain"); });
   if (auto tuned = cached()) return {std::move(*tuned), true};

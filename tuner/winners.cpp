@@ -1,10 +1,14 @@
 #include "tuner/winners.h"
 
+#include <unistd.h>
+
+#include <system_error>
 #include <utility>
 
 #include "codegen/nvrtc/compile.h"
 #include "codegen/nvrtc/library.h"
 #include "ir/print.h"
+#include "support/error.h"
 #include "support/hash.h"
 #include "tuner/identity.h"
 #include "tuner/report/statistics.h"
@@ -66,6 +70,19 @@ std::optional<Tuned> find_usable(const Workload& workload, const Setup& setup) {
   std::optional<Tuned> tuned = find_tuned(workload, setup);
   if (tuned || !setup.device.is_gpu()) return tuned;
   return find_for(any_device_like(setup.device), workload, setup);
+}
+
+void check_writable(const std::filesystem::path& cache_directory) {
+  namespace fs = std::filesystem;
+  std::error_code unreadable;
+  fs::path nearest = fs::absolute(cache_directory, unreadable);
+  while (nearest.has_relative_path() && !fs::exists(nearest, unreadable)) {
+    nearest = nearest.parent_path();
+  }
+  if (fs::is_directory(nearest, unreadable) && access(nearest.c_str(), W_OK | X_OK) == 0) return;
+  throw MachineError(kgen::format(
+      "the cache {} cannot be written; choose another folder with --cache or KGEN_CACHE",
+      cache_directory.string()));
 }
 
 bool store_tuned(const Workload& workload, const Tuned& tuned, const Setup& setup) {

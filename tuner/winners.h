@@ -4,6 +4,7 @@
 // That last holds an estimate until the first tuning on a GPU replaces it.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 
 #include "runtime/cache.h"
@@ -28,6 +29,9 @@ runtime::CacheKey key_for(const ir::Graph& graph, const Device& device);
 std::optional<Tuned> find_tuned(const Workload& workload, const Setup& setup);
 // That one, or else the entry for any device.
 std::optional<Tuned> find_usable(const Workload& workload, const Setup& setup);
+
+// Throws MachineError unless a cache could be written there. Makes nothing.
+void check_writable(const std::filesystem::path& cache_directory);
 
 // Returns false if the cache keeps a measurement instead.
 bool store_tuned(const Workload& workload, const Tuned& tuned, const Setup& setup);

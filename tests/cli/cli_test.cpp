@@ -7,7 +7,6 @@
 
 #include <chrono>
 #include <csignal>
-#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -217,6 +216,16 @@ TEST_F(Cli, AGpuThatCannotServeIsRefusedOrPassedOver) {
   const json tuned = kgen_json("tune maps.yaml --arch sm_80");
   EXPECT_EQ(tuned["device"], "emulator");
   EXPECT_EQ(tuned["architecture"], "sm_80");
+}
+
+TEST_F(Cli, TheEmulatorServesEveryArchitectureUpToHopper) {
+  EXPECT_EQ(kgen_json("tune maps.yaml --arch sm_89")["architecture"], "sm_89");
+  EXPECT_THAT(kgen("tune maps.yaml --arch sm_100"), Fails(3, HasSubstr("give --arch sm_90")));
+}
+
+TEST_F(Cli, AnUnwritableCacheIsRefusedBeforeAnyKernelRuns) {
+  use_gpu("entry=idle");
+  EXPECT_THAT(kgen("tune maps.yaml --cache maps.yaml"), Fails(3, HasSubstr("--cache")));
 }
 
 TEST_F(Cli, TuneWithoutAGpuCachesAnEstimateAndWritesAnUntimedManifest) {

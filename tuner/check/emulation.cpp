@@ -1,6 +1,5 @@
 #include "tuner/check/emulation.h"
 
-#include <string_view>
 #include <utility>
 
 #include "support/error.h"
@@ -9,9 +8,14 @@
 namespace kgen::tuner {
 namespace {
 
-// The emulator has two devices, and Hopper's runs all that is newer than Ampere and Ada.
+// The emulator is an A100 or an H100, and a device takes the PTX of those before it.
 const char* capability_for(const runtime::Program& program) {
-  return program.architecture.starts_with("sm_8") ? "8.0" : "9.0";
+  const std::string& architecture = program.architecture;
+  if (architecture == "sm_80") return "8.0";
+  if (architecture.starts_with("sm_8") || architecture.starts_with("sm_90")) return "9.0";
+  throw MachineError(kgen::format(
+      "the emulator runs code for sm_80 to sm_90, not {}; use such a GPU, or give --arch sm_90",
+      architecture));
 }
 
 int report_progress(void* listener, uint64_t blocks_done, uint64_t blocks) {
