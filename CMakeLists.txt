@@ -23,6 +23,8 @@ foreach(folder support emulator ir compiler runtime codegen tuner cli)
   endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(KGEN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

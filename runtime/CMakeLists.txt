@@ -7,3 +7,5 @@ kgen_library(
           loaded_program.cpp loaded_program.h
   USES runtime/program support emulator/extension
   LINKS deps::cuda_headers ${CMAKE_DL_LIBS})
+
+add_subdirectory(api)

@@ -4,18 +4,29 @@
 
 namespace kgen::runtime {
 
-Context::Context(Driver driver, int ordinal)
+Context::Context(Driver driver, int ordinal, Activation activation)
     : driver_(std::move(driver)), properties_(driver_.device_properties(ordinal)) {
   const std::string action = "make a context on " + properties_.name;
   driver_.check(driver_->cuDeviceGet(&device_, ordinal), action);
   driver_.check(driver_->cuDevicePrimaryCtxRetain(&context_, device_), action);
+  is_retained_ = true;
+  if (activation == kNotCurrent) return;
   if (const CUresult result = driver_->cuCtxSetCurrent(context_); result != CUDA_SUCCESS) {
     driver_->cuDevicePrimaryCtxRelease(device_);
     driver_.fail(result, action);
   }
 }
 
-Context::~Context() { driver_->cuDevicePrimaryCtxRelease(device_); }
+Context::Context(Driver driver, CUcontext borrowed)
+    : driver_(std::move(driver)), context_(borrowed) {
+  const ContextScope scope(*this);
+  driver_.check(driver_->cuCtxGetDevice(&device_), "find the context's device");
+  properties_ = driver_.device_properties(device_);  // a CUdevice is its ordinal
+}
+
+Context::~Context() {
+  if (is_retained_) driver_->cuDevicePrimaryCtxRelease(device_);
+}
 
 void Context::make_current() const {
   driver_.check(driver_->cuCtxSetCurrent(context_), "make the context current");
@@ -25,13 +36,41 @@ void Context::synchronize() const {
   driver_.check(driver_->cuCtxSynchronize(), "finish the device's work");
 }
 
+CUdeviceptr Context::allocate(size_t bytes) const {
+  CUdeviceptr address = 0;
+  driver_.check(driver_->cuMemAlloc(&address, bytes),
+                kgen::format("allocate {} bytes on {}", bytes, properties_.name));
+  return address;
+}
+
+void Context::upload(CUdeviceptr to, const void* from, size_t bytes) const {
+  driver_.check(driver_->cuMemcpyHtoD(to, from, bytes), "copy to the device");
+}
+
+void Context::download(void* to, CUdeviceptr from, size_t bytes) const {
+  driver_.check(driver_->cuMemcpyDtoH(to, from, bytes), "copy from the device");
+}
+
+ContextScope::ContextScope(const Context& context, std::nothrow_t) noexcept
+    : driver_(context.driver()) {
+  CUcontext current = nullptr;
+  if (driver_->cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == context.handle()) return;
+  result_ = driver_->cuCtxPushCurrent(context.handle());
+  is_pushed_ = result_ == CUDA_SUCCESS;
+}
+
+ContextScope::ContextScope(const Context& context) : ContextScope(context, std::nothrow) {
+  driver_.check(result_, "make the context current");
+}
+
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  if (is_pushed_) driver_->cuCtxPopCurrent(&popped);
+}
+
 Buffer::Buffer(const Context& context, int64_t bytes) : context_(&context), bytes_(bytes) {
   if (bytes == 0) return;  // which the driver refuses to allocate
-  const Driver& driver = context.driver();
-  CUdeviceptr address = 0;
-  driver.check(driver->cuMemAlloc(&address, bytes),
-               kgen::format("allocate {} bytes on {}", bytes, context.device().name));
-  memory_ = {address, driver->cuMemFree};
+  memory_ = {context.allocate(bytes), context.driver()->cuMemFree};
 }
 
 Buffer::Buffer(const Context& context, std::span<const float> values)
@@ -47,17 +86,13 @@ void Buffer::check_range(int64_t offset_bytes, size_t bytes) const {
 void Buffer::upload(std::span<const float> values, int64_t offset_bytes) {
   check_range(offset_bytes, values.size_bytes());
   if (values.empty()) return;
-  const Driver& driver = context_->driver();
-  driver.check(driver->cuMemcpyHtoD(address() + offset_bytes, values.data(), values.size_bytes()),
-               "copy to the device");
+  context_->upload(address() + offset_bytes, values.data(), values.size_bytes());
 }
 
 void Buffer::download(std::span<float> values, int64_t offset_bytes) const {
   check_range(offset_bytes, values.size_bytes());
   if (values.empty()) return;
-  const Driver& driver = context_->driver();
-  driver.check(driver->cuMemcpyDtoH(values.data(), address() + offset_bytes, values.size_bytes()),
-               "copy from the device");
+  context_->download(values.data(), address() + offset_bytes, values.size_bytes());
 }
 
 void Buffer::fill(uint32_t word, CUstream stream) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -10,11 +11,14 @@
 
 namespace kgen::runtime {
 
-// A device's primary context, which is the one that the CUDA runtime and PyTorch use.
 class Context {
  public:
-  // Also makes the context current on this thread.
-  explicit Context(Driver driver, int ordinal = 0);
+  enum Activation { kCurrent, kNotCurrent };  // on the thread that makes it
+
+  // A device's primary context, which is the one that the CUDA runtime and PyTorch use.
+  explicit Context(Driver driver, int ordinal = 0, Activation activation = kCurrent);
+  // Somebody else's, which must outlive this one. It is not made current.
+  Context(Driver driver, CUcontext borrowed);
   ~Context();
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
@@ -22,15 +26,39 @@ class Context {
   const Driver& driver() const { return driver_; }
   const DeviceProperties& device() const { return properties_; }
 
+  CUcontext handle() const { return context_; }
+
   void make_current() const;
   // Waits for all queued work. On a GPU this is where a kernel's fault is thrown.
   void synchronize() const;
+
+  // What Buffer is made of. Each takes at least one byte.
+  CUdeviceptr allocate(size_t bytes) const;
+  void upload(CUdeviceptr to, const void* from, size_t bytes) const;
+  void download(void* to, CUdeviceptr from, size_t bytes) const;
 
  private:
   Driver driver_;
   DeviceProperties properties_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
+  bool is_retained_ = false;
+};
+
+// Makes a context current for a while, and then leaves the thread as it found it.
+class ContextScope {
+ public:
+  explicit ContextScope(const Context& context);
+  // For cleaning up, which goes on even where the driver has shut down.
+  ContextScope(const Context& context, std::nothrow_t) noexcept;
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  const Driver& driver_;
+  CUresult result_ = CUDA_SUCCESS;
+  bool is_pushed_ = false;
 };
 
 // Owns a driver object, and gives it back through `release`.

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
-#include <filesystem>
 #include <sstream>
 
 #include "support/error.h"
@@ -82,7 +81,7 @@ Driver Driver::open(const std::string& library) {
   }
   driver.check(answer, "ask " + library + " for its version");
   if (missing) {
-    throw MachineError(kgen::format(
+    throw OldDriverError(kgen::format(
         "{} supports CUDA {} and lacks {}; install an NVIDIA driver for CUDA {} or later", library,
         cuda_version_text(driver.version_), missing, cuda_version_text(CUDA_VERSION)));
   }
@@ -98,6 +97,8 @@ Driver Driver::open_gpu() {
     if (driver.is_emulator()) throw MachineError(driver.library() + " is the emulator");
     if (driver.device_count() == 0) throw MachineError(driver.library() + " has no device");
     return driver;
+  } catch (const OldDriverError&) {
+    throw;
   } catch (const MachineError& cause) {
     throw MachineError(kgen::format(
         "no GPU: {}. {}", cause.what(),
@@ -110,9 +111,12 @@ Driver Driver::open_gpu() {
 Driver Driver::open_emulator() {
   std::error_code unknown;
   const auto executable = std::filesystem::read_symlink("/proc/self/exe", unknown);
-  const auto library = executable.parent_path().parent_path() / "lib" / "libkgen_emulator.so";
+  return open_emulator_in(executable.parent_path().parent_path() / "lib");
+}
+
+Driver Driver::open_emulator_in(const std::filesystem::path& folder) {
   try {
-    Driver driver = open(library);
+    Driver driver = open(folder / "libkgen_emulator.so");
     if (!driver.is_emulator()) throw MachineError(driver.library() + " is another library");
     make_every_hazard_an_error(driver);
     return driver;
@@ -178,6 +182,7 @@ void Driver::fail(CUresult result, std::string_view action) const {
   const std::string message =
       kgen::format("could not {} ({}){}{}", action, code, detail.empty() ? "" : ": ", detail);
   if (is_fault_of_kernel(result)) throw KernelError(message);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) throw DeviceMemoryError(message);
   throw MachineError(message);
 }
 

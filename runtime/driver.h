@@ -4,10 +4,12 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 
 #include "emulator/extension.h"
+#include "support/error.h"
 
 namespace kgen::runtime {
 
@@ -26,6 +28,10 @@ namespace kgen::runtime {
   X(cuDevicePrimaryCtxRetain)    \
   X(cuDevicePrimaryCtxRelease)   \
   X(cuCtxSetCurrent)             \
+  X(cuCtxGetCurrent)             \
+  X(cuCtxPushCurrent)            \
+  X(cuCtxPopCurrent)             \
+  X(cuCtxGetDevice)              \
   X(cuCtxSynchronize)            \
   X(cuMemAlloc)                  \
   X(cuMemFree)                   \
@@ -54,6 +60,22 @@ struct DriverApi {
 #undef KGEN_DECLARE
 };
 
+// What a machine can lack that the C API tells apart.
+class WrongGpuError : public MachineError {
+ public:
+  using MachineError::MachineError;
+};
+
+class OldDriverError : public MachineError {
+ public:
+  using MachineError::MachineError;
+};
+
+class DeviceMemoryError : public MachineError {
+ public:
+  using MachineError::MachineError;
+};
+
 struct DeviceProperties {
   int ordinal = 0;
   std::string name;
@@ -72,6 +94,7 @@ class Driver {
   static Driver open_gpu();
   // lib/libkgen_emulator.so beside the executable's folder. It reports every hazard as an error.
   static Driver open_emulator();
+  static Driver open_emulator_in(const std::filesystem::path& folder);
   // Any driver library, of either kind.
   static Driver open(const std::string& library);
 

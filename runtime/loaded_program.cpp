@@ -15,12 +15,12 @@ void check_device(const Context& context, const Program& program) {
   if (driver.is_emulator()) return;  // it reads the PTX, and says itself what it cannot run
   const DeviceProperties& device = context.device();
   if (!runs_on(program.architecture, device.compute_capability)) {
-    throw MachineError(
+    throw WrongGpuError(
         kgen::format("{0} was built for {1}, but {2} is sm_{3}; tune it with --arch sm_{3}",
                      program.name, program.architecture, device.name, device.compute_capability));
   }
   if (driver.version() < program.min_driver_version) {
-    throw MachineError(kgen::format(
+    throw OldDriverError(kgen::format(
         "{} needs a driver for CUDA {}, and this one supports {}; update the NVIDIA driver",
         program.name, cuda_version_text(program.min_driver_version),
         cuda_version_text(driver.version())));
@@ -299,23 +299,31 @@ void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addre
 
 WeightSet::WeightSet(const LoadedProgram& program, std::span<const CUdeviceptr> weights,
                      CUstream stream)
-    : program_(&program),
-      packed_(program.context_, program.program().packed_bytes),
-      addresses_(weights.size()) {
+    : program_(&program), packed_(program.context_, program.program().packed_bytes) {
   const Program& description = program.program();
-  const Driver& driver = program.context_.driver();
-  check_addresses("weight", description.weights, weights);
-  for (int index = 0; index < std::ssize(weights); ++index) {
-    if (!is_read_by_launches(description, index)) continue;
-    const TensorInfo& weight = description.weights[index];
-    const Buffer& copy =
-        copies_.emplace_back(program.context_, description.bytes_at(weight, description.batch));
-    driver.check(driver->cuMemcpyDtoDAsync(copy.address(), weights[index], copy.bytes(), stream),
-                 "copy weight " + weight.name);
-    addresses_[index] = copy.address();
+  for (int index = 0; index < std::ssize(description.weights); ++index) {
+    const int64_t bytes = is_read_by_launches(description, index)
+                              ? description.bytes_at(description.weights[index], description.batch)
+                              : 0;
+    addresses_.push_back(copies_.emplace_back(program.context_, bytes).address());
   }
-  program.pack(weights, packed_.address(), stream);
+  update(weights, stream);
+  const Driver& driver = program.context_.driver();
   driver.check(driver->cuStreamSynchronize(stream), "pack the weights of " + description.name);
+}
+
+void WeightSet::update(std::span<const CUdeviceptr> weights, CUstream stream) {
+  const std::vector<TensorInfo>& tensors = program_->program().weights;
+  const Driver& driver = program_->context_.driver();
+  check_addresses("weight", tensors, weights);
+  for (size_t index = 0; index < weights.size(); ++index) {
+    const Buffer& copy = copies_[index];
+    if (copy.bytes() == 0) continue;
+    const CUresult result =
+        driver->cuMemcpyDtoDAsync(copy.address(), weights[index], copy.bytes(), stream);
+    if (result != CUDA_SUCCESS) driver.fail(result, "copy weight " + tensors[index].name);
+  }
+  program_->pack(weights, packed_.address(), stream);
 }
 
 }  // namespace kgen::runtime

@@ -32,6 +32,7 @@ class LoadedProgram {
   LoadedProgram(const LoadedProgram&) = delete;
   LoadedProgram& operator=(const LoadedProgram&) = delete;
 
+  const Context& context() const { return context_; }
   const Program& program() const { return program_; }
 
   // Queues the program's launches on the call's stream. It never compiles, allocates or
@@ -65,13 +66,18 @@ class WeightSet {
   WeightSet(const LoadedProgram& program, std::span<const CUdeviceptr> weights,
             CUstream stream = nullptr);
 
+  const LoadedProgram& program() const { return *program_; }
+
+  // Queues the packing of other values into the same memory. It neither allocates nor synchronises.
+  void update(std::span<const CUdeviceptr> weights, CUstream stream);
+
  private:
   friend class LoadedProgram;
 
   const LoadedProgram* program_;
   Buffer packed_;
-  std::vector<Buffer> copies_;          // of the weights that launches read as they are
-  std::vector<CUdeviceptr> addresses_;  // of each weight's copy, or 0
+  std::vector<Buffer> copies_;          // of each weight; empty unless launches read it as it is
+  std::vector<CUdeviceptr> addresses_;  // of the copies
 };
 
 }  // namespace kgen::runtime

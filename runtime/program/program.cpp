@@ -38,11 +38,15 @@ const char* name_of(Product product) {
   KGEN_BUG("product {} has no name", static_cast<int>(product));
 }
 
+int64_t Program::size_at(const TensorInfo& tensor, int axis, int64_t launch_batch) const {
+  const int64_t size = tensor.shape[axis];
+  return axis == tensor.batch_axis ? size / batch * launch_batch : size;
+}
+
 Shape Program::shape_at(const TensorInfo& tensor, int64_t launch_batch) const {
-  Shape shape = tensor.shape;
-  if (tensor.batch_axis) {
-    int64_t& size = shape[*tensor.batch_axis];
-    size = size / batch * launch_batch;
+  Shape shape(tensor.shape.size());
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    shape[axis] = size_at(tensor, axis, launch_batch);
   }
   return shape;
 }

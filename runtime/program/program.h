@@ -166,6 +166,7 @@ struct Program {
   std::vector<Launch> launches;
 
   // One of this program's tensors, in a launch with another batch.
+  int64_t size_at(const TensorInfo& tensor, int axis, int64_t launch_batch) const;
   Shape shape_at(const TensorInfo& tensor, int64_t launch_batch) const;
   int64_t bytes_at(const TensorInfo& tensor, int64_t launch_batch) const;
 

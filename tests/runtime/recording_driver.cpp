@@ -5,13 +5,17 @@
 #include <cstdint>
 #include <cstdio>
 #include <sstream>
+#include <utility>
 
 namespace {
 
 RecordingDriver state;
+thread_local CUcontext current_context = nullptr;
+thread_local CUcontext covered_context = nullptr;  // a stack of two is enough
 
 template <typename... Words>
 CUresult record(const char* verb, const Words&... words) {
+  if (!state.is_recording) return CUDA_SUCCESS;
   std::ostringstream line;
   line << verb;
   ((line << ' ' << words), ...);
@@ -75,11 +79,20 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return create(context); }
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return destroy(); }
-CUresult cuCtxSetCurrent(CUcontext) { return CUDA_SUCCESS; }
+CUresult cuCtxSetCurrent(CUcontext context) { return answer(&current_context, context); }
+CUresult cuCtxGetCurrent(CUcontext* context) { return answer(context, current_context); }
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return answer(&covered_context, std::exchange(current_context, context));
+}
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return answer(context, std::exchange(current_context, covered_context));
+}
+CUresult cuCtxGetDevice(CUdevice* device) { return answer(device, 0); }
 CUresult cuCtxSynchronize() { return wait(); }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   record("allocate", bytes);
+  if (state.allocate_result != CUDA_SUCCESS) return state.allocate_result;
   void* start = nullptr;
   create(&start);
   return answer(address, reinterpret_cast<CUdeviceptr>(start));
@@ -128,5 +141,6 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType type, cuuint32
 
 CUresult cuLaunchKernel(CUfunction, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
                         unsigned, unsigned shared_bytes, CUstream stream, void**, void**) {
+  if (state.is_recording) state.launch_context = current_context;
   return record("launch", blocks, "x", threads, "shared", shared_bytes, "on", stream);
 }

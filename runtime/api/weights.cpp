@@ -1,0 +1,63 @@
+// Weight sets.
+#include <string>
+#include <vector>
+
+#include "runtime/api/handles.h"
+#include "runtime/api/tensors.h"
+#include "runtime/tensor_io/tensor_files.h"
+
+using namespace kgen::runtime;
+using namespace kgen::runtime::api;
+
+namespace {
+
+TensorAddresses addresses_for(const Program& program, const kgen_tensor* tensors, size_t count) {
+  return {program, program.weights, TensorArray("weight", tensors, count), program.batch};
+}
+
+kgen_weights* make_set(const kgen_program& program, std::span<const CUdeviceptr> addresses,
+                       CUstream stream) {
+  const LoadedProgram& loaded = *program.loaded;
+  return new kgen_weights{
+      make_on_device<WeightSet>(loaded.context(), program.loaded, loaded, addresses, stream)};
+}
+
+}  // namespace
+
+kgen_status kgen_weights_create(const kgen_program* program, const kgen_tensor* tensors,
+                                size_t count, CUstream stream, kgen_weights** weights) {
+  return make_handle(weights, [&] {
+    const Program& description = required(program, "the program")->loaded->program();
+    return make_set(*program, addresses_for(description, tensors, count).all(), stream);
+  });
+}
+
+kgen_status kgen_weights_load_file(const kgen_program* program, const char* path,
+                                   kgen_weights** weights) {
+  return make_handle(weights, [&] {
+    const LoadedProgram& loaded = *required(program, "the program")->loaded;
+    const std::string name = required(path, "the path");
+    const TensorFiles file = reading_a_file([&] { return TensorFiles({&name, 1}); });
+
+    const ContextScope scope(loaded.context());
+    std::vector<Buffer> buffers;
+    std::vector<CUdeviceptr> addresses;
+    for (const TensorInfo& weight : loaded.program().weights) {
+      const HostTensor tensor =
+          reading_a_file([&] { return file.read(weight.name, weight.shape); });
+      addresses.push_back(buffers.emplace_back(loaded.context(), tensor.values).address());
+    }
+    return make_set(*program, addresses, nullptr);  // the stream that uploads are ordered with
+  });
+}
+
+kgen_status kgen_weights_update(kgen_weights* weights, const kgen_tensor* tensors, size_t count,
+                                CUstream stream) {
+  return guarded([&] {
+    WeightSet& set = *required(weights, "the weight set")->set;
+    const ContextScope scope(set.program().context());
+    set.update(addresses_for(set.program().program(), tensors, count).all(), stream);
+  });
+}
+
+void kgen_weights_free(kgen_weights* weights) { delete weights; }
