@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.testing.commands import run
-from tests.testing.paths import BUILD, HEADLINE_SPECS, SOURCE, TORCH_PYTHON
+from tests.testing.paths import BUILD, HEADLINE_SPECS, SMALL_SPECS, SOURCE, TORCH_PYTHON
 
 TOOLS = "bash basename date dirname env gzip mkdir mktemp rm sleep tail tar tee timeout uname"
-SMALL_SPECS = sorted(SOURCE.glob("specs/small/*.yaml"))
 
 
 @pytest.fixture

@@ -10,3 +10,4 @@ KGEN = BUILD / "bin/kgen"
 TORCH_PYTHON = DEPS / "torch/bin/python"
 TEST_DATA = Path(os.environ.get("KGEN_TEST_DATA", SOURCE.parent / "shared"))
 HEADLINE_SPECS = sorted(SOURCE.glob("specs/*.yaml"))
+SMALL_SPECS = sorted(SOURCE.glob("specs/small/*.yaml"))

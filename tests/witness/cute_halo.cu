@@ -7,6 +7,8 @@
 
 #include <cutlass/arch/barrier.h>
 #include <cutlass/numeric_conversion.h>
+#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED  // every N that is a multiple of 8
+
 #include <cute/tensor.hpp>
 
 #include "describe.cuh"

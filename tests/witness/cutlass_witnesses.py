@@ -96,5 +96,5 @@ def halo(columns: int) -> Launch:
 WITNESSES = {
     "cutlass_gemm_shared_a": partial(gemm, True),
     "cutlass_gemm_register_a": partial(gemm, False),
-    "cute_halo": partial(halo, 64),
+    "cute_halo": partial(halo, 40),
 }

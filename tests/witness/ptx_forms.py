@@ -14,6 +14,7 @@ INSTRUCTION = re.compile(
     re.VERBOSE,
 )
 SWIZZLES = ("none", "128B", "64B", "32B")
+UNKNOWN_DESCRIPTOR = "a descriptor whose fixed fields are not one constant"
 
 
 def instructions(ptx: str) -> list[tuple[str, str]]:
@@ -34,11 +35,11 @@ def descriptor_form(role: str, bits: int) -> str:
     return f"descriptor of {role}: swizzle {SWIZZLES[swizzle]}, {detail}, stride {stride}"
 
 
-def descriptor_forms(ptx: str) -> set[str]:
+def descriptor_forms(kernel: str) -> set[str]:
     """A descriptor is an address joined with a constant: follows each back to its constants."""
     sources = defaultdict(list)
     pending = set()
-    for opcode, operands in instructions(ptx):
+    for opcode, operands in instructions(kernel):
         words = re.findall(r"%rd\d+|(?<![\w%.])-?(?:0x[0-9A-Fa-f]+|\d+)", operands)
         if opcode.startswith("wgmma.mma_async"):
             descriptors = [word for word in words if word.startswith("%")]
@@ -56,9 +57,9 @@ def descriptor_forms(ptx: str) -> set[str]:
     forms = set()
     for role, register in pending:
         found = {descriptor_form(role, bits) for bits in constants_of(register, {register})}
-        forms |= found or {f"descriptor of {role}: not constant"}
+        forms |= found or {UNKNOWN_DESCRIPTOR}
     return forms
 
 
 def forms_in(ptx: str) -> set[str]:
-    return instruction_forms(ptx) | descriptor_forms(ptx)
+    return instruction_forms(ptx).union(*map(descriptor_forms, ptx.split(".entry")))

@@ -39,7 +39,12 @@ PURPOSES = {
     "copies_on_a_barrier": ["cp.async.mbarrier.arrive.noinc", "mma.sync"],
     "ring_swizzle_128": ["setmaxnreg.inc", "setmaxnreg.dec", "mbarrier.arrive.expect_tx"],
     "cutlass_gemm_shared_a": ["wgmma.mma_async", "setmaxnreg.inc", "cp.async.bulk.tensor.3d"],
-    "cute_halo": ["cp.async.bulk.shared", "cp.async.bulk.global", "cp.async.bulk.tensor.4d"],
+    "cute_halo": [
+        "wgmma.mma_async.sync.aligned.m64n40k8",
+        "cp.async.bulk.shared",
+        "cp.async.bulk.global",
+        "cp.async.bulk.tensor.4d",
+    ],
 }
 
 
