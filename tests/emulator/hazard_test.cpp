@@ -1,0 +1,204 @@
+// Small kernels, each with one fault, beside the same kernel without it.
+#include "tests/emulator/harness.h"
+
+namespace kgen::emulator_test {
+namespace {
+
+class Hazards : public EmulatorTest {
+ protected:
+  // `clean` must pass, and must be reported as `kind` once `cure` is taken out, on every schedule.
+  void expect_needed(const std::string& clean, const char* cure, const char* kind, Shape shape) {
+    for (const char* seed : {"0", "1", "2", "3"}) {
+      set("seed", seed);
+      EXPECT_EQ(verdict_of(clean, shape), "")
+          << "seed " << seed << ": " << extension().last_error();
+      EXPECT_EQ(verdict_of(replaced(clean, cure, ""), shape), kind)
+          << "seed " << seed << ", without " << cure;
+    }
+  }
+};
+
+constexpr const char* kExchange = R"(
+  xor.b32 %r1, %my_smem, 128;
+  st.shared.u32 [%my_smem], %t;
+  bar.sync 0;
+  ld.shared.u32 %r0, [%r1];
+  bar.sync 1;
+  st.shared.u32 [%my_smem], %r0;)";
+
+TEST_F(Hazards, SharedRacesBetweenWarps) {
+  expect_needed(kExchange, "bar.sync 0;", "shared-race", {.threads = 64});
+  expect_needed(kExchange, "bar.sync 1;", "shared-race", {.threads = 64});
+}
+
+TEST_F(Hazards, SharedRacesBetweenTheLanesOfAWarp) {
+  const std::string clean = R"(
+    xor.b32 %r1, %my_smem, 4; st.shared.u32 [%my_smem], %t;
+    bar.warp.sync -1;
+    ld.shared.u32 %r0, [%r1]; ld.shared.u32 %r2, [%my_smem];
+    bar.warp.sync 0xffffffff;
+    st.shared.u32 [%my_smem], %r0;)";
+  expect_needed(clean, "bar.warp.sync -1;", "shared-race", {});
+  expect_needed(clean, "bar.warp.sync 0xffffffff;", "shared-race", {});
+  EXPECT_EQ(verdict_of("st.shared.u32 [%smem], %t;"), "shared-race");
+}
+
+TEST_F(Hazards, OneReaderAmongManyThatIsNotWaitedFor) {
+  // Warp 1 reads first, and is the only one that warp 0 does not meet.
+  const std::string body = R"(
+    @%p7 st.shared.u32 [%smem], 1; bar.sync 0;
+    ld.shared.u32 %r0, [%smem]; setp.eq.u32 %p0, %warp, 1; @%p0 ret;
+    bar.sync 1, 224; @%p7 st.shared.u32 [%smem], 2;)";
+  EXPECT_EQ(verdict_of(body, {.threads = 256}), "shared-race");
+  EXPECT_EQ(verdict_of(replaced(replaced(body, "@%p0 ret;", ""), "224", "256"), {.threads = 256}),
+            "");
+}
+
+TEST_F(Hazards, SharingThatIsNoRace) {
+  EXPECT_EQ(verdict_of("st.shared.u32 [%smem], 7;", {.threads = 64}), "");
+  EXPECT_EQ(verdict_of("add.u32 %r1, %smem, %t; st.shared.u8 [%r1], %t;", {.threads = 64}), "");
+  EXPECT_EQ(verdict_of("@%p7 st.shared.u32 [%smem], 0; bar.sync 0; red.shared.add.u32 [%smem], 1;",
+                       {.threads = 64}),
+            "");
+}
+
+TEST_F(Hazards, AFlagOrdersAccessesOnlyWithFences) {
+  const std::string clean = R"(
+    @%p7 st.shared.u32 [%smem+512], 0; bar.sync 0; setp.eq.u32 %p0, %warp, 1; @%p0 bra READ;
+    st.shared.u32 [%my_smem], %t; bar.warp.sync -1; membar.cta; @%p7 st.volatile.shared.u32 [%smem+512], 1; ret;
+    READ: ld.volatile.shared.u32 %r0, [%smem+512]; setp.eq.u32 %p0, %r0, 0; @%p0 bra READ;
+    fence.acq_rel.cta; ld.shared.u32 %r0, [%my_smem-128];)";
+  expect_needed(clean, "membar.cta;", "shared-race", {.threads = 64});
+  expect_needed(clean, "fence.acq_rel.cta;", "shared-race", {.threads = 64});
+}
+
+TEST_F(Hazards, GlobalRaces) {
+  expect_needed("mad.wide.u32 %my_out, %block, 128, %my_out; st.global.u32 [%my_out], 1;",
+                "mad.wide.u32 %my_out, %block, 128, %my_out;", "global-race", {.blocks = 3});
+  expect_needed("st.global.u32 [%my_in], 0; bar.sync 0; ld.global.u32 %r0, [%my_in+128];",
+                "bar.sync 0;", "global-race", {.threads = 64});
+  // In place, with a halo: the read may come before the other block's write, or after it.
+  expect_needed(R"(mad.wide.u32 %rd0, %block, 128, %my_in; ld.global.u32 %r0, [%rd0+128];
+                   mad.wide.u32 %rd0, %block, 128, %my_out; st.global.u32 [%rd0], %r0;)",
+                "mad.wide.u32 %rd0, %block, 128, %my_out;", "global-race", {.blocks = 2});
+}
+
+TEST_F(Hazards, ALaterLaunchMayReadWhatAnEarlierOneWrote) {
+  run("st.global.u32 [%my_out], %t;");
+  EXPECT_EQ(verdict_of("ld.global.u32 %r0, [%my_out];", {.blocks = 4}), "");
+}
+
+TEST_F(Hazards, UnwrittenMemory) {
+  expect_needed("st.shared.u32 [%my_smem], 0; ld.shared.u32 %r0, [%my_smem];",
+                "st.shared.u32 [%my_smem], 0;", "uninitialized-shared", {});
+  must(cuMemsetD32(out, 0, 31));
+  EXPECT_EQ(verdict_of("ld.global.u32 %r0, [%my_out];"), "uninitialized-global");
+  must(cuMemsetD32(out + 124, 0, 1));
+  EXPECT_EQ(verdict_of("ld.global.u32 %r0, [%my_out];"), "");
+}
+
+TEST_F(Hazards, BadAddressesAreFoundEvenWithoutChecks) {
+  set("checks", "0");
+  EXPECT_EQ(launch("ld.global.u32 %r0, [%my_in+32640];"), CUDA_SUCCESS);
+  EXPECT_EQ(launch("ld.global.u32 %r0, [%my_in+32644];"), CUDA_ERROR_ILLEGAL_ADDRESS);
+  EXPECT_EQ(verdict_of("st.global.u32 [%my_out-4], 0;"), "out-of-bounds");
+  EXPECT_EQ(verdict_of("st.shared.u32 [%my_smem+16260], 0;"), "out-of-bounds");
+  EXPECT_EQ(verdict_of("{ .local .b32 own[2]; st.local.u32 [own+8], 0; }"), "out-of-bounds");
+  EXPECT_EQ(launch("ld.global.v2.u32 {%r0, %r1}, [%my_in];"), CUDA_ERROR_MISALIGNED_ADDRESS);
+  EXPECT_EQ(verdict(), "misaligned");
+  must(cuMemFree(in));
+  EXPECT_EQ(verdict_of("ld.global.u32 %r0, [%my_in];"), "out-of-bounds");
+}
+
+TEST_F(Hazards, BarriersThatCannotComplete) {
+  EXPECT_EQ(verdict_of("bar.sync %warp;", {.threads = 64}), "deadlock");
+  EXPECT_EQ(
+      verdict_of("@%p7 bra OTHER; shfl.sync.idx.b32 %r0, %t, 0, 31, -1; ret; OTHER: bar.sync 0;"),
+      "deadlock");
+  EXPECT_EQ(verdict_of("mad.lo.u32 %r1, %warp, 32, 64; bar.sync 1, %r1;", {.threads = 96}),
+            "barrier-misuse");
+  EXPECT_EQ(verdict_of("mbarrier.arrive.shared.b64 _, [%smem];"), "barrier-misuse");
+  EXPECT_EQ(verdict_of("setp.eq.u32 %p0, %warp, 1; @%p0 ret; bar.sync 0;", {.threads = 96}), "");
+  EXPECT_EQ(verdict_of("@%p7 trap;"), "trap");
+}
+
+TEST_F(Hazards, AKernelsOwnTimeLimitDoesNotHideADeadlock) {
+  EXPECT_EQ(verdict_of(R"(
+    @%p7 mbarrier.init.shared.b64 [%smem], 1; bar.sync 0; mov.u64 %rd0, %globaltimer;
+    WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [%smem], 0; @%p0 ret;
+    mov.u64 %rd1, %globaltimer; sub.u64 %rd1, %rd1, %rd0; setp.lt.u64 %p0, %rd1, 1000000;
+    @%p0 bra WAIT; trap;)",
+                       {.threads = 384}),
+            "deadlock");
+}
+
+constexpr const char* kTwoCopyGroups = R"(
+  cp.async.ca.shared.global [%my_smem], [%my_in], 4; cp.async.commit_group;
+  cp.async.ca.shared.global [%my_smem+128], [%my_in+128], 4, 0; cp.async.commit_group;
+  cp.async.wait_group 1; ld.shared.u32 %r0, [%my_smem];
+  cp.async.wait_all; ld.shared.u32 %r1, [%my_smem+128];
+  add.u32 %r0, %r0, %r1; st.global.u32 [%my_out], %r0;)";
+
+TEST_F(Hazards, CopyGroups) {
+  EXPECT_EQ(run(kTwoCopyGroups)[9], 9u);
+  expect_needed(kTwoCopyGroups, "cp.async.wait_all;", "read-before-completion", {});
+  EXPECT_EQ(verdict_of(replaced(kTwoCopyGroups, "wait_group 1", "wait_group 2")),
+            "read-before-completion");
+  expect_needed(kTwoCopyGroups, "cp.async.wait_all; ld.shared.u32 %r1, [%my_smem+128];",
+                "pending-at-exit", {});
+}
+
+TEST_F(Hazards, CopiesCanSignalAnMbarrier) {
+  const std::string wait =
+      "WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [%smem+512], 0; @!%p0 bra WAIT;";
+  expect_needed(R"(@%p7 mbarrier.init.shared.b64 [%smem+512], 64; bar.sync 0;
+                   cp.async.ca.shared.global [%my_smem], [%my_in], 4;
+                   cp.async.mbarrier.arrive.noinc.shared.b64 [%smem+512];)" +
+                    wait + "xor.b32 %r1, %my_smem, 128; ld.shared.u32 %r0, [%r1];",
+                wait.c_str(), "read-before-completion", {.threads = 64});
+}
+
+TEST_F(Hazards, ASeedShowsUpAWaitWhoseResultIsIgnored) {
+  const std::string body = R"(
+    @%p7 mbarrier.init.shared.b64 [%smem+512], 32; bar.sync 0; setp.eq.u32 %p0, %warp, 1; @%p0 bra WRITE;
+    mbarrier.try_wait.parity.shared.b64 %p0, [%smem+512], 0; ld.shared.u32 %r0, [%my_smem+128]; ret;
+    WRITE: st.shared.u32 [%my_smem], 1; mbarrier.arrive.shared.b64 _, [%smem+512];)";
+  set("seed", "1");
+  EXPECT_EQ(verdict_of(body, {.threads = 64, .blocks = 200}), "shared-race");
+}
+
+TEST_F(Hazards, SeverityIsASetting) {
+  const std::string racy = replaced(kExchange, "bar.sync 1;", "");
+  EXPECT_EQ(launch(racy, {.threads = 64}), CUDA_ERROR_LAUNCH_FAILED);
+  set("hazards", "shared-race=warn");
+  EXPECT_EQ(launch(racy, {.threads = 64, .blocks = 9}), CUDA_SUCCESS);
+  EXPECT_TRUE(verdict().starts_with("warning:shared-race")) << verdict();
+  set("hazards", "shared-race=waive");
+  EXPECT_EQ(verdict_of(racy, {.threads = 64}), "");
+  set("hazards", "shared-race=error");
+  set("checks", "0");
+  EXPECT_EQ(verdict_of(racy, {.threads = 64}), "");
+}
+
+TEST_F(Hazards, AReportNamesBothPartiesAndTheirSourceLines) {
+  launch(load(ptx_kernel(R"(.loc 1 20 3
+    st.shared.u32 [%my_smem], %t;
+    .loc 1 31 3
+    .loc 2 7 1, function_name $name, inlined_at 1 31 3
+    ld.shared.u32 %r0, [%my_smem+4];)") +
+              ".file 1 \"kernel.cu\"\n.file 2 \"helper.cuh\""));
+  EXPECT_EQ(extension().report(0)->ptx_line, 20);
+  EXPECT_STREQ(extension().last_error(),
+               "shared-race in test, block (0, 0, 0): shared address 0x404 is accessed by two "
+               "threads with no barrier between them\n"
+               "  thread 0 (warp 0) reads it\n"
+               "    PTX line 20: ld.shared.u32 %r0, [%my_smem+4];\n"
+               "    from helper.cuh:7\n"
+               "    inlined at kernel.cu:31\n"
+               "  thread 1 (warp 0) wrote it\n"
+               "    PTX line 17: st.shared.u32 [%my_smem], %t;\n"
+               "    from kernel.cu:20");
+}
+
+}  // namespace
+}  // namespace kgen::emulator_test
