@@ -272,7 +272,6 @@ void Builder::finish() {
   Kernel& kernel = *kernel_;
   kernel.static_shared_bytes =
       round_up(kSharedBase + kernel.static_shared_bytes, dynamic_shared_alignment_) - kSharedBase;
-  kernel.local_bytes = round_up(kernel.local_bytes, 16);
 
   for (const auto& [key, offset] : constants_) {
     const auto [bits, bytes, is_dynamic_shared] = key;

@@ -108,7 +108,8 @@ Span locate_lanes(Warp& warp, const Instruction& instruction, const Operand& bas
   }
   span.lanes = static_cast<Mask>(found);
   if (span.space == Space::kLocal) {
-    for (int lane = 0; lane < kWarpSize; ++lane) offsets[lane] += lane * extent.end;
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      offsets[lane] += lane * Warp::local_stride(extent.end);
   }
   return span;
 }

@@ -15,7 +15,7 @@ void Warp::start() {
   if (registers_.size() < kernel.register_rows) registers_.resize(kernel.register_rows);
   banks_[0] = reinterpret_cast<std::byte*>(registers_.data());
   banks_[1] = reinterpret_cast<std::byte*>(const_cast<Row*>(kernel.constants.data()));
-  local_.resize(kernel.local_bytes / sizeof(uint32_t));
+  local_.resize(local_stride(kernel.local_bytes) * kWarpSize / sizeof(Row));
   std::fill_n(local(), local_.size() * sizeof(Row), kGarbage);
 
   const uint32_t threads = block.launch().config().block_threads() - index * kWarpSize;

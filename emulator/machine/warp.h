@@ -84,6 +84,8 @@ class Warp {
 
   Mask live_lanes() const { return live_; }
   const std::vector<Path>& paths() const { return paths_; }
+  // The lanes' local memories follow each other, each aligned for any access.
+  static uint64_t local_stride(uint64_t local_bytes) { return round_up(local_bytes, 16); }
   std::byte* local() { return reinterpret_cast<std::byte*>(local_.data()); }
   Party party(int lane, std::string_view action, const Instruction& where) const;  // -1: all lanes
 
