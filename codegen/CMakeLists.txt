@@ -19,6 +19,7 @@ kgen_library(
     fusion/layout.cpp fusion/layout.h
     fusion/work.cpp fusion/work.h
     kernel_writer.cpp kernel_writer.h
+    plain/direct_layout.cpp plain/direct_layout.h
     plain/plain_kernel.cpp plain/plain_kernel.h
     plain/plain_layout.cpp plain/plain_layout.h
     schedule.h

@@ -1,14 +1,21 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 namespace kgen::codegen {
 
 inline constexpr int64_t kFloatBytes = 4;
-inline constexpr int kWarpLanes = 32;
+inline constexpr int64_t kVectorFloats = 4;  // the widest load or store
+inline constexpr int kLaneBits = 5;
+inline constexpr int kWarpLanes = 1 << kLaneBits;
+inline constexpr int kBlockBits = 8;  // a plain kernel's block has up to 256 threads
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t unit) { return ceil_div(a, unit) * unit; }
 constexpr int64_t round_down(int64_t a, int64_t unit) { return a - (a % unit + unit) % unit; }
+
+// The bits that number `count` things.
+constexpr int bits_for(int64_t count) { return std::bit_width(static_cast<uint64_t>(count - 1)); }
 
 }  // namespace kgen::codegen

@@ -4,6 +4,7 @@
 
 #include "codegen/arithmetic.h"
 #include "codegen/fusion/emit.h"
+#include "ir/geometry.h"
 
 namespace kgen::codegen {
 namespace {
@@ -15,6 +16,12 @@ std::string destination_name(const Tensor& tensor, size_t number) {
 }
 
 }  // namespace
+
+runtime::Grid grid_of(const Layout& layout) {
+  return {.work_items = layout.is_batched() ? runtime::Affine{0, 1} : runtime::Affine{1, 0},
+          .items_per_group = layout.samples_per_group(),
+          .blocks_per_group = static_cast<int>(layout.blocks_per_group())};
+}
 
 runtime::Pointer KernelWriter::operand(int number) const {
   return storage.home({ir::storage_of(graph, root().operands[number])});
@@ -28,8 +35,9 @@ void KernelWriter::filter_constants() const {
   for (const ir::WindowAxis& axis : op.axes) taps *= axis.size;
   code.line("static constexpr Offset kGroups = {}, kGroupIn = {}, kGroupOut = {};", op.groups, in,
             out);
+  const ir::FilterStrides strides = ir::filter_strides(op, in, out);
   code.line("static constexpr Offset kGroupStride = {}, kOutStride = {}, kInStride = {};",
-            in * out * taps, op.transposed ? taps : in * taps, op.transposed ? out * taps : taps);
+            strides.group * taps, strides.out * taps, strides.in * taps);
 }
 
 runtime::Launch KernelWriter::pack_kernel(runtime::Pointer packed, int64_t floats,

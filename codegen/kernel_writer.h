@@ -15,6 +15,9 @@ struct Launches {
   runtime::Launch kernel;
 };
 
+// One block for each of the layout's.
+runtime::Grid grid_of(const Layout& layout);
+
 struct KernelWriter {
   const ir::Graph& graph;
   const ir::Kernel& kernel;

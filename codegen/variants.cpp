@@ -113,6 +113,28 @@ std::string kernel_name(const ir::Graph& graph, const ir::Kernel& kernel, size_t
   return kgen::format("{}_{}", kind, number);
 }
 
+std::optional<Variant> with_tiles_of(const Variant& model, const ir::Plan& plan,
+                                     const Target& target) {
+  std::vector<const ScheduledKernel*> models;
+  for (size_t i = 0; i < model.kernels.size(); ++i) {
+    if (model.plan->kernels[i].tensor_cores) models.push_back(&model.schedule->kernels[i]);
+  }
+  std::vector<std::optional<ScheduledKernel>> scheduled(plan.kernels.size());
+  std::vector<const ScheduledKernel*> tiled(plan.kernels.size());
+  size_t next = 0;
+  for (size_t i = 0; i < plan.kernels.size(); ++i) {
+    if (!plan.kernels[i].tensor_cores) continue;
+    if (next == models.size()) return std::nullopt;
+    const std::optional<Design>& design = models[next++]->design;
+    if (!design) continue;
+    scheduled[i] = schedule_tile(plan.graph, plan.kernels[i], design->tile, target);
+    if (!scheduled[i]) return std::nullopt;
+    tiled[i] = &*scheduled[i];
+  }
+  if (next != models.size()) return std::nullopt;
+  return make_variant(std::make_shared<const ir::Plan>(plan), tiled);
+}
+
 VariantSpace enumerate_variants(std::span<const ir::Plan> plans, const Target& target) {
   VariantSpace space;
   space.variants.push_back(make_variant(std::make_shared<const ir::Plan>(plans.front()), {}));

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -31,6 +32,7 @@ struct Work {
   double l2_bytes = 0;
   double dram_bytes = 0;
   int64_t pieces = 1;  // the equal, indivisible pieces in which the SMs share the load
+  int group = 1;       // SMs take them in groups of this many, and those left over stay idle
 
   Work& operator+=(const Work& other);  // over the same pieces
 };
@@ -64,5 +66,10 @@ struct VariantSpace {
 
 // `plans` come from compiler::make_plans, the plain one first.
 VariantSpace enumerate_variants(std::span<const ir::Plan> plans, const Target& target);
+
+// The tiles of `model` on another plan with as many tensor-core kernels: that of a smaller version
+// of its chain, which is quicker to check. None if a tile cannot serve there.
+std::optional<Variant> with_tiles_of(const Variant& model, const ir::Plan& plan,
+                                     const Target& target);
 
 }  // namespace kgen::codegen

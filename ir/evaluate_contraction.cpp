@@ -134,12 +134,12 @@ class Product {
         output_plane_(plane_of(result)),
         tap_count_(plane_of(filter)),
         filter_(op.groups * channel_blocks_ * tap_count_ * in_channels_ * kTileChannels) {
+    const FilterStrides strides = filter_strides(op, in_channels_, out_channels_);
     for (int64_t group = 0; group < op.groups; ++group) {
       for (int64_t k = 0; k < out_channels_; ++k) {
         double* block = &filter_[block_offset(group, k / kTileChannels) + k % kTileChannels];
         for (int64_t c = 0; c < in_channels_; ++c) {
-          const int64_t pair = op.transposed ? (group * in_channels_ + c) * out_channels_ + k
-                                             : (group * out_channels_ + k) * in_channels_ + c;
+          const int64_t pair = group * strides.group + k * strides.out + c * strides.in;
           for (int64_t tap = 0; tap < tap_count_; ++tap) {
             block[(tap * in_channels_ + c) * kTileChannels] =
                 filter.values[pair * tap_count_ + tap];

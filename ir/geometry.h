@@ -32,4 +32,14 @@ inline Interval steps_in_bounds(const WindowAxis& axis, int64_t tap, int64_t ste
   return {first_step_at(0), first_step_at(extent)};
 }
 
+// The distances in a filter, in whole windows, for a group of `in` by `out` channels.
+struct FilterStrides {
+  int64_t group, out, in;
+};
+
+inline FilterStrides filter_strides(const Contraction& op, int64_t in, int64_t out) {
+  if (op.splits_sum) return {in, op.groups * in, 1};
+  return op.transposed ? FilterStrides{in * out, 1, out} : FilterStrides{in * out, in, 1};
+}
+
 }  // namespace kgen::ir

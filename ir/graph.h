@@ -72,6 +72,8 @@ struct Contraction {
   llvm::SmallVector<WindowAxis, 3> axes;
   int64_t groups = 1;
   bool transposed = false;
+  // The groups share one filter, [K / groups, C, window...], and each sums its own part of C.
+  bool splits_sum = false;
   bool operator==(const Contraction&) const = default;
 };
 

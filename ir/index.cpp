@@ -26,6 +26,20 @@ int64_t Index::max() const {
   return sum;
 }
 
+int64_t Index::evaluate(const std::vector<int64_t>& variables) const {
+  int64_t sum = constant_;
+  for (const auto& [coefficient, atom] : terms_) {
+    if (atom.kind == Kind::kVariable) {
+      sum += coefficient * variables[atom.variable];
+    } else {
+      const int64_t dividend = atom.dividend->evaluate(variables);
+      sum += coefficient *
+             (atom.kind == Kind::kQuotient ? dividend / atom.size : dividend % atom.size);
+    }
+  }
+  return sum;
+}
+
 VariableSet Index::variables() const {
   VariableSet set;
   for (const Term& term : terms_) {

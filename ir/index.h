@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "ir/graph.h"
 
@@ -45,6 +46,7 @@ class Index {
   const llvm::SmallVector<Term, 2>& terms() const { return terms_; }  // largest coefficient first
 
   int64_t max() const;
+  int64_t evaluate(const std::vector<int64_t>& variables) const;
   VariableSet variables() const;
   bool is_zero() const { return terms_.empty() && constant_ == 0; }
   bool is_linear() const;  // it has neither a quotient nor a remainder

@@ -41,6 +41,7 @@ struct Describe {
   std::string operator()(const Contraction& contraction) const {
     std::string text = "contract" + describe(contraction.axes);
     if (contraction.transposed) text += " transposed";
+    if (contraction.splits_sum) text += " split";
     if (contraction.groups != 1) text += kgen::format(" groups {}", contraction.groups);
     return text;
   }

@@ -114,6 +114,7 @@ class NodeVerifier {
 
     Shape filter = contraction.transposed ? Shape{input[1], node_.shape[1] / groups}
                                           : Shape{node_.shape[1], input[1] / groups};
+    if (contraction.splits_sum) filter = {node_.shape[1] / groups, input[1]};
     for (size_t i = 0; i < contraction.axes.size(); ++i) {
       const WindowAxis& axis = contraction.axes[i];
       check_axis(axis);

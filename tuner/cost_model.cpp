@@ -52,7 +52,8 @@ PipeTimes price(const PipeLoads& loads) {
 
 PipeTimes price(const codegen::Work& work) {
   // A last, ragged wave takes as long as a full one.
-  const int64_t waves = (work.pieces + kModelSmCount - 1) / kModelSmCount;
+  const int64_t busy_sms = kModelSmCount / work.group * work.group;
+  const int64_t waves = (work.pieces + busy_sms - 1) / busy_sms;
   const double busiest_share = static_cast<double>(waves) / static_cast<double>(work.pieces);
   PipeLoads loads;
   loads[kTensor] = (work.tensor_cycles + work.stall_cycles) * busiest_share;

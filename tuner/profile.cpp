@@ -74,14 +74,6 @@ double sum(const BlockLoads& blocks, Pipe pipe, size_t first = 0, size_t stride 
   return total;
 }
 
-// A turn is what a group of blocks takes at once: one tile, of `items_per_group` samples. The
-// grid's own count of items may be padded, so that it is enough at any batch.
-int64_t turns_of(const runtime::Grid& grid, int64_t batch) {
-  const auto [fixed, per_sample] = grid.work_items;
-  if (per_sample == 0) return divide_up(fixed, grid.items_per_group);
-  return per_sample * divide_up(batch, grid.items_per_group);
-}
-
 // How a launch's work is dealt out.
 struct Deal {
   int64_t groups;
@@ -89,7 +81,7 @@ struct Deal {
 
   Deal(const runtime::Grid& grid, int64_t batch, int sm_count)
       : groups(grid.blocks(batch, sm_count) / grid.blocks_per_group),
-        turns(turns_of(grid, batch)) {}
+        turns(grid.turns(batch)) {}
 };
 
 struct Cost {

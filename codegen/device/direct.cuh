@@ -124,3 +124,62 @@ __device__ __forceinline__ float pool(const float* x, Pixel pixel) {
   }
   return Pool::kMean ? result / (float(ds.divisor) * hs.divisor * ws.divisor) : result;
 }
+
+// A depthwise layer is bound by memory only if its inputs are reused in registers. A thread holds
+// kRows by kColumns results from `corner`, loads each input row once in aligned vectors, and feeds
+// it to every result that it reaches. kColumns divides the input's width.
+template <typename Layer, int kRows, int kColumns>
+__device__ __forceinline__ void convolve_depthwise(const float* x, const float* packed,
+                                                   unsigned channel, Pixel corner,
+                                                   float (&acc)[kRows * kColumns]) {
+  constexpr Axis kD = Layer::kD, kH = Layer::kH, kW = Layer::kW;
+  constexpr int kLead = (kW.pad_before + kColumns - 1) / kColumns * kColumns;
+  constexpr int kSkip = kLead - kW.pad_before;
+  constexpr int kVectors =
+      (kSkip + (kColumns - 1) * kW.stride + (kW.taps - 1) * kW.dilation) / kColumns + 1;
+  constexpr int kInputRows = (kRows - 1) * kH.stride + (kH.taps - 1) * kH.dilation + 1;
+  if (!corner.valid || channel >= Layer::kGroups * Layer::kGroupOut) return;
+  const int top = corner.h * kH.stride - kH.pad_before, left = corner.w * kW.stride - kLead;
+
+#pragma unroll 1
+  for (int tap_d = 0; tap_d < kD.taps; ++tap_d) {
+    const int d = input_position<kD, false>(corner.d, tap_d);
+    if (d < 0) continue;
+    const Offset plane =
+        (corner.outer * Layer::kGroups + channel / Layer::kGroupOut) * kD.input + d;
+    const float* origin = x + (plane * kH.input + top) * kW.input + left;
+
+    float weights[kH.taps * kW.taps];
+#pragma unroll
+    for (int tap = 0; tap < kH.taps * kW.taps; ++tap) {
+      const Offset row = tap_d * kH.taps * kW.taps + tap;
+      weights[tap] = load<1>(packed + row * Layer::kPaddedOut + channel).at[0];
+    }
+
+#pragma unroll
+    for (int h = 0; h < kInputRows; ++h) {
+      float row[kVectors * kColumns];
+#pragma unroll
+      for (int w = 0; w < kVectors * kColumns; w += kColumns) {
+        const bool inside = unsigned(top + h) < kH.input && unsigned(left + w) < kW.input;
+        const auto vector = load<kColumns>(origin + h * kW.input + w, inside);
+#pragma unroll
+        for (int i = 0; i < kColumns; ++i) {
+          row[w + i] = Layer::kTf32 ? round_to_tf32(vector.at[i]) : vector.at[i];
+        }
+      }
+#pragma unroll
+      for (int tap_h = 0; tap_h < kH.taps; ++tap_h) {
+        const int scaled = h - tap_h * kH.dilation;
+        if (scaled < 0 || scaled % kH.stride != 0 || scaled / kH.stride >= kRows) continue;
+#pragma unroll
+        for (int i = 0; i < kColumns * kW.taps; ++i) {
+          const int column = i % kColumns, tap_w = i / kColumns;
+          float& sum = acc[scaled / kH.stride * kColumns + column];
+          sum = fmaf(row[kSkip + column * kW.stride + tap_w * kW.dilation],
+                     weights[tap_h * kW.taps + tap_w], sum);
+        }
+      }
+    }
+  }
+}

@@ -75,7 +75,8 @@ struct SumExp {
   __device__ float value() const { return field[0]; }
   __device__ float sum_exp() const { return isinf(value()) ? kNan : field[1]; }
   __device__ float log_sum_exp() const {
-    return isinf(value()) ? value() : value() + logf(field[1]);
+    return isinf(value()) ? value()
+                          : value() + (kFast ? log2_approx(field[1]) * kLn2 : logf(field[1]));
   }
 
   __device__ static SumExp identity() { return {-kInfinity, 0.0f}; }

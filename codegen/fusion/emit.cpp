@@ -262,7 +262,7 @@ class Emitter {
     const std::string inside = predicate(value.access.bounds, at);
     if (inside == "false") return "0.0f";
     const Index offset = layout_.at(value.access.offset, at);
-    const int64_t width = std::gcd(offset.step(), value.vector_floats);
+    const int64_t width = std::gcd(offset.step(), value.access.vector_floats);
     const Index first = offset.without_constant() + Index(round_down(offset.constant(), width));
     const std::string from = address(value.access.tensor.name(), first);
     const std::string vector =

@@ -72,12 +72,14 @@ class Builder {
       access.offset += layout_.run(Layout::kSample).index * (slots * elements);
       llvm::append_range(access.bounds, layout_.batch_edge());
     }
+    access.vector_floats = vector_floats(layout_, access.offset, elements);
     return access;
   }
 
   Access partials_access(NodeId owner, const Position& at, const Index& slot, int64_t slots) const {
     Access partials = access(owner, at, slot, slots);
     partials.tensor.is_partials = true;
+    partials.vector_floats = 1;
     partials.offset = partials.offset * field_count(ir::state_of(graph_, owner).state);
     return partials;
   }
@@ -156,8 +158,6 @@ class Builder {
         llvm::is_contained(kernel_.loads, storage)) {
       Value load{.kind = Kind::kLoad, .node = id, .access = access(id, at)};
       load.access.tensor.node = storage;
-      load.vector_floats =
-          vector_floats(layout_, load.access.offset, ir::element_count(graph_.sample_shape(id)));
       return add(std::move(load));
     }
     if (node.is<ir::Constant>()) return add({Kind::kConstant, id});

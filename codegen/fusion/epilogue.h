@@ -25,6 +25,7 @@ struct Access {
   Tensor tensor;
   ir::Index offset;  // in floats
   std::vector<Bound> bounds;
+  int vector_floats = 1;  // neighbours that a thread holds, wherever they turn out to be aligned
 };
 
 struct Value {
@@ -45,7 +46,6 @@ struct Value {
   Access access;            // what a load reads, or a state without an operand
   ir::VariableSet reduced;  // the factors that a state merges
   std::vector<Bound> mask;  // the elements that a state takes
-  int vector_floats = 1;    // of a load
 };
 
 struct Store {

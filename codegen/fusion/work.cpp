@@ -1,7 +1,8 @@
 #include "codegen/fusion/work.h"
 
+#include <algorithm>
 #include <bit>
-#include <set>
+#include <numeric>
 
 #include "codegen/arithmetic.h"
 #include "ir/map_ops.h"
@@ -13,7 +14,9 @@ using ir::VariableSet;
 
 constexpr double kSpecialCyclesPerWarp = 2;  // 16 results a cycle
 constexpr int64_t kLineFloats = 32;
-constexpr int64_t kSectorBytes = 32;
+constexpr int64_t kSectorFloats = 8;
+constexpr double kSectorBytes = 32;
+constexpr double kAccessSlots = 3;  // with its address and its predicate
 constexpr double kSetupSlots = 30;  // a thread's factors, pointers and predicates
 
 // Instructions of a state, read off device/reduce.cuh: to lift one value and to merge two states.
@@ -25,6 +28,13 @@ StateCost cost_of(ir::State state) {
   if (state == ir::State::kMoments) return {4, 11, 0, 1};
   if (state == ir::State::kSumExp) return {5, 11, 1, 2};
   return {1, 1, 0, 0};
+}
+
+// The aligned pieces of `unit` floats that the offsets fall in.
+double count_distinct(std::vector<int64_t> offsets, int64_t unit) {
+  for (int64_t& offset : offsets) offset /= unit;
+  std::sort(offsets.begin(), offsets.end());
+  return static_cast<double>(std::unique(offsets.begin(), offsets.end()) - offsets.begin());
 }
 
 // Adds up one warp's work.
@@ -51,27 +61,34 @@ class Counter {
     }
   }
 
-  // An instruction costs a wavefront for each line that the warp's lanes touch.
-  void count(const Access& access) {
-    int64_t vector = 1, contiguous = 1, pieces = 1;
-    const auto& terms = access.offset.terms();
-    for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
-      const VariableSet factors = ir::Index(*term).variables();
-      const int64_t lanes = 1 << std::popcount(layout_.thread_mask(factors) % kWarpLanes);
-      if (lanes > 1) {
-        (term->coefficient <= std::max(contiguous, int64_t{4}) ? contiguous : pieces) *= lanes;
-      } else if (term->coefficient == vector && vector < 4 && access.offset.step() <= vector &&
-                 (factors & ~layout_.at_level(Level::kRegister)).none()) {
-        vector = contiguous = std::min<int64_t>(4, vector * (term->atom.max() + 1));
+  // Follows the addresses of the first warp of a block past the first, for one step of its loops.
+  // An instruction costs a wavefront for each line that it touches. L1 keeps what has been loaded,
+  // but passes every store on.
+  void count(const Access& access, bool is_store = false) {
+    const int fields =
+        access.tensor.is_partials ? field_count(ir::state_of(graph_, access.tensor.node).state) : 1;
+    const auto vector = static_cast<double>(
+        std::gcd(layout_.at(access.offset, layout_.origin()).step(), access.vector_floats));
+    const double each =
+        fields / vector * per_thread(access.offset.variables() & layout_.at_level(Level::kLoop));
+    std::vector<int64_t> loaded;
+    layout_.for_each_register(access.offset.variables(), layout_.origin(), [&](Coordinates at) {
+      std::vector<int64_t> offsets;
+      for (int lane = 0; lane < kWarpLanes; ++lane) {
+        for (size_t id = 0; id < at.size(); ++id) {
+          const Factor& factor = layout_.factors()[id];
+          if (factor.level == Level::kThread) at[id] = lane / factor.weight % factor.extent;
+          if (factor.level == Level::kBlock) at[id] = 1;
+        }
+        offsets.push_back(access.offset.evaluate(at));
       }
-    }
-    const double instructions = per_thread(access.offset.variables()) / static_cast<double>(vector);
-    issue_slots += instructions;
-    wavefronts += instructions * static_cast<double>(pieces * ceil_div(contiguous, kLineFloats));
-    if (pieces * contiguous > vector) {  // what a whole warp shares stays in L1
-      l2_bytes += instructions *
-                  static_cast<double>(pieces * round_up(contiguous * kFloatBytes, kSectorBytes));
-    }
+      issue_slots += each * kAccessSlots;
+      wavefronts += each * count_distinct(offsets, kLineFloats);
+      if (is_store) l2_bytes += each * count_distinct(offsets, kSectorFloats) * kSectorBytes;
+      loaded.insert(loaded.end(), offsets.begin(), offsets.end());
+    });
+    if (!is_store)
+      l2_bytes += each * vector / fields * count_distinct(loaded, kSectorFloats) * kSectorBytes;
   }
 
  private:
@@ -116,7 +133,7 @@ Work epilogue_work(const ir::Graph& graph, const ir::Kernel& kernel, const Layou
       dram_bytes += partials_bytes(graph, value.node, layout.run(Layout::kSlot).extent);
     }
   }
-  for (const Store& store : epilogue.stores) warp.count(store.access);
+  for (const Store& store : epilogue.stores) warp.count(store.access, /*is_store=*/true);
   for (const auto& [owner, slots] : slot_counts(graph, kernel, layout)) {
     dram_bytes += partials_bytes(graph, owner, slots);
   }

@@ -6,7 +6,9 @@
 #include "codegen/arithmetic.h"
 #include "codegen/fusion/emit.h"
 #include "codegen/fusion/work.h"
+#include "codegen/plain/direct_layout.h"
 #include "codegen/plain/plain_layout.h"
+#include "ir/geometry.h"
 
 namespace kgen::codegen {
 namespace {
@@ -28,24 +30,42 @@ int64_t group_inputs(const ir::Graph& graph, const ir::Node& layer) {
   return graph[layer.operands[0]].shape[1] / layer.as<ir::Contraction>()->groups;
 }
 
-// The loops of device/direct.cuh.
+// One warp's share of a loop of device/direct.cuh.
+struct WarpLoad {
+  int64_t slots, wavefronts;
+};
+
+WarpLoad depthwise_load(const ir::Node& node, const DirectTile& tile) {
+  const llvm::ArrayRef<ir::WindowAxis> axes = window_axes(node);
+  const ir::WindowAxis width = axes.back();
+  const ir::WindowAxis height = axes.size() > 1 ? axes.rbegin()[1] : ir::WindowAxis{};
+  const int64_t taps = width.size * height.size, planes = tap_count(node) / taps;
+  const int64_t span = round_up(width.pad_before, tile.columns) - width.pad_before +
+                       (tile.columns - 1) * width.stride + ir::reach(width);
+  const int64_t loads =
+      ((tile.rows - 1) * height.stride + ir::reach(height)) * ceil_div(span, tile.columns);
+  return {planes * (taps * (tile.rows * tile.columns + 2) + loads * (4 + tile.columns)),
+          planes * (taps + loads * (tile.columns * width.stride + 1))};
+}
+
 Work source_work(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout) {
-  const ir::Node& node = graph[kernel.root()];
   if (kernel.source != ir::Source::kContraction && kernel.source != ir::Source::kWindow) return {};
-  const auto values = static_cast<double>(layout.count(layout.at_level(Level::kRegister)));
-  double steps = static_cast<double>(tap_count(node)), loads = values, slots = 5 * values;
-  if (node.is<ir::Contraction>()) {
-    const double pixels = values / channels_per_thread(node);
-    const auto inputs = static_cast<double>(group_inputs(graph, node));
-    steps *= inputs;
-    loads = pixels + 1;
-    slots = values + 2 * loads + 10 * pixels / inputs;
+  const ir::Node& node = graph[kernel.root()];
+  const int64_t values = layout.count(layout.at_level(Level::kRegister)), taps = tap_count(node);
+  // A thread's pixels are neighbours, so each of a warp's loads spans as many lines.
+  WarpLoad warp = {(8 * taps + 30) * values, taps * values * values};
+  if (kernel.source == ir::Source::kContraction) {
+    const DirectTile tile = direct_tile(graph, node);
+    const int64_t pixels = values / tile.channels, terms = taps * group_inputs(graph, node);
+    warp = tile.is_depthwise
+               ? depthwise_load(node, tile)
+               : WarpLoad{terms * (values + 4 * pixels + 3) + 15 * taps * pixels,
+                          terms * (window_axes(node).empty() ? pixels + 4 : pixels * pixels + 1)};
   }
-  // A thread's four pixels are neighbours, so each of a warp's loads spans four lines.
-  const double warp_steps =
-      steps * static_cast<double>(layout.block_count() * layout.threads / kWarpLanes);
-  return {.shared_cycles = warp_steps * loads * (window_axes(node).empty() ? 2 : 4),
-          .issue_cycles = warp_steps * slots / kIssuesPerCycle};
+  const auto warps = static_cast<double>(layout.block_count() * layout.threads / kWarpLanes);
+  return {.shared_cycles = warps * static_cast<double>(warp.wavefronts),
+          .issue_cycles = warps * static_cast<double>(warp.slots) / kIssuesPerCycle,
+          .l2_bytes = static_cast<double>(ir::loaded_bytes(graph, kernel))};
 }
 
 // The three axes of device/direct.cuh, with missing ones first.
@@ -96,7 +116,7 @@ std::string pixel_list(const KernelWriter& writer, size_t outer_axes, ir::Variab
 
 runtime::Launch write_layer(const KernelWriter& writer, Signature& signature) {
   const ir::Node& node = writer.root();
-  const int64_t padded_out = round_up(node.shape[1], channels_per_thread(node));
+  const int64_t padded_out = round_up(node.shape[1], direct_tile(writer.graph, node).channels);
   Code& code = writer.code;
   code.open(kgen::format("struct {}_layer", writer.name));
   writer.filter_constants();
@@ -116,14 +136,22 @@ runtime::Launch write_layer(const KernelWriter& writer, Signature& signature) {
 
 void write_contraction(const KernelWriter& writer) {
   const Layout& layout = writer.scheduled.layout;
+  const DirectTile tile = direct_tile(writer.graph, writer.root());
   const Index channel = layout.locate(writer.kernel.domain.positions.at(writer.kernel.root())[1]);
+  const std::string first_channel = layout.text(layout.at(channel, layout.origin()));
   const ir::VariableSet registers = layout.at_level(Level::kRegister);
+  const ir::VariableSet listed =
+      tile.is_depthwise ? ir::VariableSet() : registers & ~channel.variables();
   Code& code = writer.code;
-  code.line("const Pixel pixels[] = {{\n{}}};",
-            pixel_list(writer, 1, registers & ~channel.variables()));
+  code.line("const Pixel pixels[] = {{\n{}}};", pixel_list(writer, 1, listed));
   code.line("float acc[{}] = {{}};", layout.count(registers));
-  code.line("contract<{}_layer, {}>(input, weights, {}, pixels, acc);", writer.name,
-            channels_per_thread(writer.root()), layout.text(layout.at(channel, layout.origin())));
+  if (tile.is_depthwise) {
+    code.line("convolve_depthwise<{}_layer, {}, {}>(input, weights, {}, pixels[0], acc);",
+              writer.name, tile.rows, tile.columns, first_channel);
+  } else {
+    code.line("contract<{}_layer, {}>(input, weights, {}, pixels, acc);", writer.name,
+              tile.channels, first_channel);
+  }
 }
 
 void write_pool(const KernelWriter& writer, Signature& signature) {
@@ -170,11 +198,7 @@ Launches write_plain_kernel(const KernelWriter& writer) {
   if (source == ir::Source::kContraction) launches.pack = write_layer(writer, signature);
   if (source == ir::Source::kWindow) write_pool(writer, signature);
 
-  launches.kernel = {
-      .threads = layout.threads,
-      .grid = {.work_items = layout.is_batched() ? runtime::Affine{0, 1} : runtime::Affine{1, 0},
-               .items_per_group = layout.samples_per_group(),
-               .blocks_per_group = static_cast<int>(layout.blocks_per_group())}};
+  launches.kernel = {.threads = layout.threads, .grid = grid_of(layout)};
   writer.open_kernel(signature, launches.kernel);
   const int64_t scratch_floats = writer.scheduled.epilogue.scratch_bytes / kFloatBytes;
   if (scratch_floats > 0) code.line("__shared__ float scratch[{}];", scratch_floats);

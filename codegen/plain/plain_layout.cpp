@@ -3,10 +3,10 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "codegen/arithmetic.h"
+#include "codegen/plain/direct_layout.h"
 
 namespace kgen::codegen {
 namespace {
@@ -14,15 +14,12 @@ namespace {
 using ir::VariableSet;
 using RunId = Layout::RunId;
 
-constexpr int kBlockBits = 8;  // 256 threads
-constexpr int kLaneBits = 5;
-constexpr int64_t kVectorFloats = 4;
 constexpr int64_t kMaxWindowRegisters = 9;        // a reduction this short stays in one thread
 constexpr int64_t kMaxRegisters = 18;             // values that a thread holds of one tensor
 constexpr int64_t kStepsPerPartial = 16;          // so that partials are few beside the data
 constexpr int64_t kThreadsToFillGpu = 128 << 10;  // about a thousand on each SM
 
-int bits_for(int64_t count) { return std::bit_width(static_cast<uint64_t>(count - 1)); }
+constexpr int64_t kBlocksToFillGpu = 256;
 
 // Dims that every node has either all or none of. They share a run, wherever they lie.
 struct Group {
@@ -148,7 +145,8 @@ class LoadsPlanner {
         contiguous *= kernel_.domain.dims[dim].extent;
         continue;
       }
-      if (contiguous < kVectorFloats && kVectorFloats % contiguous == 0) {
+      const bool loads_vectors = !merges_partials() || group->role == Role::kAdded;
+      if (loads_vectors && contiguous < kVectorFloats && kVectorFloats % contiguous == 0) {
         add_registers(*group, std::gcd(remaining(*group), kVectorFloats / contiguous));
       }
       std::rotate(groups_.begin(), group, group + 1);
@@ -168,15 +166,21 @@ class LoadsPlanner {
     group.end_bit = first_bit + bits;
   }
 
+  // With rows enough, each thread reduces alone. With few, narrow blocks spread them over more SMs:
+  // down to a sector of a tensor, and to one row of partials, which are small and in L2.
+  int leading_row_bits() const {
+    const int64_t rows = remaining(groups_.front()) * layout_.run(Layout::kSample).extent;
+    if (rows >= kThreadsToFillGpu) return kBlockBits;
+    return std::clamp(bits_for(rows) - bits_for(kBlocksToFillGpu), merges_partials() ? 0 : 3,
+                      kLaneBits);
+  }
+
+  bool merges_partials() const { return kernel_.source == ir::Source::kPartials; }
+
   void assign_threads() {
     const int64_t samples = layout_.run(Layout::kSample).extent;
     if (!groups_.empty() && groups_.front().role == Role::kRow) {
-      // With rows enough, each thread reduces alone. With few, narrow blocks spread them wider.
-      const int64_t rows = remaining(groups_.front()) * samples;
-      const bool is_scarce = rows < kThreadsToFillGpu >> (kBlockBits - 3);
-      add_threads(groups_.front(), rows >= kThreadsToFillGpu ? kBlockBits
-                                   : is_scarce               ? 3
-                                                             : kLaneBits);
+      add_threads(groups_.front(), leading_row_bits());
     }
     for (Group& group : groups_) {
       // Beyond a warp, a few steps in each thread are cheaper than a merge through shared memory.
@@ -220,47 +224,10 @@ class LoadsPlanner {
   int64_t registers_ = 1;
 };
 
-// A thread holds up to four channels of up to four pixels. The lanes follow the result's innermost
-// axis: the pixels of a convolution, the channels of a linear layer.
-Layout contraction_layout(const ir::Graph& graph, const ir::Kernel& kernel) {
-  Layout layout(graph, kernel);
-  std::vector<int> pixel_dims = dims_by_stride(graph, kernel);
-  const bool channels_lead = pixel_dims.empty() || kernel.domain.dims[pixel_dims[0]].axis == 1;
-  std::erase_if(pixel_dims, [&](int dim) { return kernel.domain.dims[dim].axis == 1; });
-  std::reverse(pixel_dims.begin(), pixel_dims.end());
-  const RunId channel = layout.add_run("channel", layout.dims_of({1}));
-  const RunId pixel = layout.add_run("pixel", pixel_dims);
-
-  const int channels = channels_per_thread(graph[kernel.root()]);
-  layout.add(channel, Level::kRegister, channels, 1);
-  const RunId tiled = pixel_dims.empty() ? Layout::kSample : pixel;
-  layout.add(tiled, Level::kRegister, std::min(kVectorFloats, layout.run(tiled).extent), channels);
-
-  int used_bits = 0;
-  for (const RunId run :
-       {channels_lead ? channel : pixel, channels_lead ? pixel : channel, Layout::kSample}) {
-    const int bits = std::min(bits_for(layout.run(run).remaining()), kBlockBits - used_bits);
-    layout.add(run, Level::kThread, 1 << bits, 1 << used_bits);
-    used_bits += bits;
-  }
-  layout.threads = 1 << std::max(used_bits, kLaneBits);
-  // Channels come first, so that the blocks in flight share their input.
-  for (const RunId run : {channel, pixel}) layout.add_blocks(run, layout.run(run).remaining());
-  layout.finish();
-  return layout;
-}
-
 }  // namespace
 
-int channels_per_thread(const ir::Node& contraction) {
-  const int64_t groups = contraction.as<ir::Contraction>()->groups;
-  const int64_t channels = contraction.shape[1] / groups;
-  return static_cast<int>(groups == 1 && channels > 2 ? kVectorFloats
-                                                      : std::gcd(channels, kVectorFloats));
-}
-
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel, int64_t slots) {
-  if (kernel.source == ir::Source::kContraction) return contraction_layout(graph, kernel);
+  if (kernel.source == ir::Source::kContraction) return direct_layout(graph, kernel);
   return LoadsPlanner(graph, kernel, slots).run();
 }
 

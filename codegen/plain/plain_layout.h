@@ -8,7 +8,4 @@ namespace kgen::codegen {
 // `slots` is the number of partials of each result, for a kernel that merges them.
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel, int64_t slots);
 
-// The output channels that a thread of a plain contraction computes, all in one group.
-int channels_per_thread(const ir::Node& contraction);
-
 }  // namespace kgen::codegen

@@ -189,7 +189,8 @@ Work Design::work(int64_t tiles) const {
               total * (warps * warp_slots + (layer.is_linear ? 20 : 6) * copies) / kIssuesPerCycle,
           .stall_cycles = total * stall,
           .l2_bytes = total * landed,
-          .pieces = tiles};
+          .pieces = tiles,
+          .group = resident_slices()};
 }
 
 }  // namespace kgen::codegen

@@ -36,7 +36,8 @@ struct Design {
   bool releases_late() const { return is_wgmma && tile.streamed && !is_fp32; }
 
   int64_t steps() const;
-  int64_t slices() const;             // over all groups
+  int64_t slices() const;  // over all groups
+  int resident_slices() const { return tile.streamed ? 1 : static_cast<int>(slices()); }
   int64_t positions(int axis) const;  // of one tile
   int64_t tiles_along(int axis) const;
   int64_t tile_count(int64_t batch) const;

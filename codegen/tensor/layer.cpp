@@ -51,6 +51,11 @@ int Layer::tap_stride(int axis) const {
   return axis == kWidth ? 1 : tap_stride(axis + 1) * static_cast<int>(axes[axis + 1].taps.size());
 }
 
+// Only where the images of a box are neighbours in one run of the layout.
+bool Layer::tiles_may_span_images() const {
+  return is_linear ? is_batched : groups == 1 && (!is_batched || images == 1);
+}
+
 Layer make_layer(const ir::Graph& graph, const ir::Kernel& kernel) {
   const ir::Node& node = graph[kernel.root()];
   const auto& op = *node.as<ir::Contraction>();

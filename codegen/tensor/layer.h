@@ -43,6 +43,8 @@ struct Layer {
   std::array<LayerAxis, 3> axes;
 
   int tap_stride(int axis) const;  // in the filter
+  int taps() const { return tap_stride(kDepth) * static_cast<int>(axes[kDepth].taps.size()); }
+  bool tiles_may_span_images() const;
   int phases() const { return axes[kDepth].phases * axes[kHeight].phases * axes[kWidth].phases; }
 };
 

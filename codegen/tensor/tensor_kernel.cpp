@@ -213,13 +213,11 @@ void write_quads(Code& code, const Design& design) {
 
 // A block with resident weights serves one slice, so the grid comes in groups of all slices.
 runtime::Grid persistent_grid(const Design& design, const Layout& layout) {
-  const int64_t slices = design.tile.streamed ? 1 : design.slices();
-  const int64_t tiles = layout.blocks_per_group() / slices, samples = layout.samples_per_group();
-  return {
-      .work_items = layout.is_batched() ? Affine{tiles * (samples - 1), tiles} : Affine{tiles, 0},
-      .items_per_group = samples,
-      .blocks_per_group = static_cast<int>(slices),
-      .persistent = true};
+  runtime::Grid grid = grid_of(layout);
+  grid.persistent = true;
+  grid.turns_per_set = grid.blocks_per_group / design.resident_slices();
+  grid.blocks_per_group = design.resident_slices();
+  return grid;
 }
 
 }  // namespace

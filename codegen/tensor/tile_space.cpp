@@ -46,8 +46,7 @@ std::set<int> channel_choices(const Layer& layer) {
 std::vector<StepShape> term_choices(const Layer& layer) {
   if (layer.is_linear) return {{.channels = kLinearStepChannels}};
   std::vector<StepShape> steps;
-  const int64_t in = layer.in_channels,
-                taps = layer.tap_stride(kDepth) * std::ssize(layer.axes[kDepth].taps);
+  const int64_t in = layer.in_channels, taps = layer.taps();
   if (round_up(in, 4) % 8 != 0 && in < 32) steps.push_back({.channels = 4});
   for (const int channels : {8, 16, 32}) {
     if (round_up(in, 8) % channels == 0 && (channels == 8 || channels * taps <= 256)) {
@@ -97,7 +96,6 @@ std::vector<Tile> spread_choices(const Layer& layer, Tile tile) {
     }
     return tiles;
   }
-  const bool spans_images = layer.groups == 1 && (!layer.is_batched || layer.images == 1);
   const int64_t threads = 32 * tile.warpgroups;
   for (int64_t width = 4; width <= threads; width *= 2) {
     const int64_t height = std::min(threads / width, usable(kHeight, tile.step.repeats[kHeight]));
@@ -105,7 +103,7 @@ std::vector<Tile> spread_choices(const Layer& layer, Tile tile) {
         std::min(threads / width / height, usable(kDepth, tile.step.repeats[kDepth]));
     tile.spread = {static_cast<int>(depth), static_cast<int>(height), static_cast<int>(width)};
     tile.images = static_cast<int>(threads / width / height / depth);
-    if (tile.images == 1 || spans_images) tiles.push_back(tile);
+    if (tile.images == 1 || layer.tiles_may_span_images()) tiles.push_back(tile);
   }
   return tiles;
 }
@@ -129,8 +127,38 @@ double rough_cycles(const Work& work) {
     busiest = std::max(busiest, cycles);
     sum += cycles;
   }
-  return (busiest + sum / 10) * static_cast<double>(ceil_div(work.pieces, kSms)) /
+  return (busiest + sum / 10) *
+         static_cast<double>(ceil_div(work.pieces, round_down(kSms, work.group))) /
          static_cast<double>(work.pieces);
+}
+
+Design design_for(const ir::Graph& graph, const ir::Kernel& kernel, const Target& target) {
+  return {.layer = make_layer(graph, kernel),
+          .is_wgmma = target.has_wgmma(),
+          .is_fp32 = graph.precision == ir::Precision::kFp32};
+}
+
+bool is_box_legal(const Design& design) {
+  return !design.uses_tma() ||
+         *std::max_element(design.box.begin(), design.box.end()) <= kMaxBoxSide;
+}
+
+// The kernel's epilogue on the design's layout, which must be fit for it.
+ScheduledKernel attach_epilogue(const ir::Graph& graph, const ir::Kernel& kernel, Design design,
+                                const Layout& layout) {
+  const Epilogue epilogue = make_epilogue(graph, kernel, layout);
+  design.scratch_bytes = epilogue.scratch_bytes;
+  return {layout, epilogue, epilogue_work(graph, kernel, layout, epilogue), design};
+}
+
+// Once the ring is settled.
+ScheduledKernel add_mainloop_work(ScheduledKernel scheduled) {
+  const Design& design = *scheduled.design;
+  Work& work = scheduled.work;
+  if (design.tile.teams == 1) work.stall_cycles = std::max(work.issue_cycles, work.special_cycles);
+  work += design.work(work.pieces);
+  work.group = design.resident_slices();
+  return scheduled;
 }
 
 class Enumerator {
@@ -139,9 +167,7 @@ class Enumerator {
       : graph_(graph), kernel_(kernel), target_(target) {}
 
   TileSpace run() {
-    Design design{.layer = make_layer(graph_, kernel_),
-                  .is_wgmma = target_.has_wgmma(),
-                  .is_fp32 = graph_.precision == ir::Precision::kFp32};
+    Design design = design_for(graph_, kernel_, target_);
     for (const auto& [teams, warpgroups] : {std::pair{2, 1}, {1, 2}, {3, 1}}) {
       if (teams > 2 && !design.is_wgmma) continue;
       for (const int channels : channel_choices(design.layer)) {
@@ -185,7 +211,7 @@ class Enumerator {
     const Tile base = design.tile;
     const int most =
         std::min(kMaxRepeats, accumulator_budget(design) / design.accumulator_registers());
-    const int64_t taps = layer.tap_stride(kDepth) * std::ssize(layer.axes[kDepth].taps);
+    const int64_t taps = layer.taps();
     for (StepShape step : term_choices(layer)) {
       const int64_t terms = taps * step.channels * (design.is_fp32 ? 3 : 1);
       for (const auto& repeats : repeat_choices(layer, most)) {
@@ -203,10 +229,7 @@ class Enumerator {
   void add_shape(Design& design, const Tile& tile) {
     design.tile = tile;
     derive(design);
-    if (design.uses_tma() &&
-        *std::max_element(design.box.begin(), design.box.end()) > kMaxBoxSide) {
-      return;
-    }
+    if (!is_box_legal(design)) return;
     for (const bool streamed : {false, true}) {
       design.tile.streamed = streamed;
       if (!streamed && design.slices() > kMaxResidentSlices) continue;
@@ -230,23 +253,18 @@ class Enumerator {
       space.why_empty = *why;
       return false;
     }
-    const Epilogue epilogue = make_epilogue(graph_, kernel_, layout);
-    design.scratch_bytes = epilogue.scratch_bytes;
-    const Work fused = epilogue_work(graph_, kernel_, layout, epilogue);
+    ScheduledKernel scheduled = attach_epilogue(graph_, kernel_, design, layout);
+    Tile& tile = scheduled.design->tile;
 
     const size_t before = space.choices.size();
     const auto add_if_it_fits = [&](bool swizzled, int most) {
-      design.tile.swizzled = swizzled;
-      if (!fit_ring(design, target_, most)) return;
-      Work work = fused;
-      work += design.work(fused.pieces);
-      if (design.tile.teams == 1)
-        work.stall_cycles += std::max(fused.issue_cycles, fused.special_cycles);
-      space.choices.push_back({layout, epilogue, work, design});
+      tile.swizzled = swizzled;
+      if (fit_ring(*scheduled.design, target_, most))
+        space.choices.push_back(add_mainloop_work(scheduled));
     };
     if (design.is_wgmma) add_if_it_fits(true, kMaxRingDepth);
     add_if_it_fits(false, kMaxRingDepth);
-    if (design.tile.ring_depth > 2) add_if_it_fits(false, (design.tile.ring_depth + 1) / 2);
+    if (tile.ring_depth > 2) add_if_it_fits(false, (tile.ring_depth + 1) / 2);
     return space.choices.size() > before;
   }
 
@@ -261,6 +279,20 @@ class Enumerator {
 
 TileSpace tile_space(const ir::Graph& graph, const ir::Kernel& kernel, const Target& target) {
   return Enumerator(graph, kernel, target).run();
+}
+
+std::optional<ScheduledKernel> schedule_tile(const ir::Graph& graph, const ir::Kernel& kernel,
+                                             const Tile& tile, const Target& target) {
+  Design design = design_for(graph, kernel, target);
+  design.tile = tile;
+  if (tile.images > 1 && !design.layer.tiles_may_span_images()) return std::nullopt;
+  design.passes = std::make_shared<std::vector<Pass>>(make_passes(design.layer, tile.step));
+  design.choose_box();
+  const Layout layout = tensor_layout(graph, kernel, design).layout;
+  if (!is_box_legal(design) || why_unfit(graph, kernel, layout)) return std::nullopt;
+  const ScheduledKernel scheduled = attach_epilogue(graph, kernel, design, layout);
+  if (scheduled.design->shared_bytes() > target.shared_bytes()) return std::nullopt;
+  return add_mainloop_work(scheduled);
 }
 
 }  // namespace kgen::codegen

@@ -1,6 +1,7 @@
 // The tiles that are worth building for a kernel.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,5 +15,9 @@ struct TileSpace {
 };
 
 TileSpace tile_space(const ir::Graph& graph, const ir::Kernel& kernel, const Target& target);
+
+// A given tile, if it can serve the kernel.
+std::optional<ScheduledKernel> schedule_tile(const ir::Graph& graph, const ir::Kernel& kernel,
+                                             const Tile& tile, const Target& target);
 
 }  // namespace kgen::codegen

@@ -5,4 +5,5 @@ kgen_library(
     grow.cpp grow.h
     make_plans.cpp make_plans.h
     policy.cpp policy.h
+    split_sums.cpp split_sums.h
   USES compiler ir support)

@@ -5,14 +5,16 @@
 #include <tuple>
 
 #include "compiler/plan/fuse.h"
+#include "compiler/plan/split_sums.h"
 #include "compiler/rewrite.h"
 
 namespace kgen::compiler {
 namespace {
 
 struct Offer {
-  const char* name;
+  std::string_view name;
   Policy policy;
+  bool splits_sums = false;
 };
 
 constexpr Offer kOffers[] = {
@@ -23,13 +25,21 @@ constexpr Offer kOffers[] = {
     {"channels", {true, Reach::kChannels}},
     {"channels-twice", {true, Reach::kChannels, true}},
     {"rows", {true, Reach::kRows}},
+    {"split", {true, Reach::kMaps}, true},
 };
+
+ir::Plan plan_for(const ir::Graph& rewritten, const Offer& offer) {
+  ir::Plan plan = fuse(offer.splits_sums ? split_sums(rewritten) : rewritten, offer.policy);
+  plan.name = offer.name;
+  return plan;
+}
 
 bool same_kernels(const ir::Plan& a, const ir::Plan& b) {
   const auto content = [](const ir::Kernel& kernel) {
     return std::tie(kernel.tensor_cores, kernel.nodes, kernel.stores, kernel.partials);
   };
-  return std::equal(a.kernels.begin(), a.kernels.end(), b.kernels.begin(), b.kernels.end(),
+  return a.graph.size() == b.graph.size() &&
+         std::equal(a.kernels.begin(), a.kernels.end(), b.kernels.begin(), b.kernels.end(),
                     [&](const auto& x, const auto& y) { return content(x) == content(y); });
 }
 
@@ -38,14 +48,19 @@ bool same_kernels(const ir::Plan& a, const ir::Plan& b) {
 std::vector<ir::Plan> make_plans(const ir::Graph& as_written) {
   const ir::Graph graph = rewrite(as_written);
   std::vector<ir::Plan> plans;
-  for (const auto& [name, policy] : kOffers) {
-    ir::Plan plan = fuse(graph, policy);
-    plan.name = name;
+  for (const Offer& offer : kOffers) {
+    ir::Plan plan = plan_for(graph, offer);
     if (llvm::none_of(plans, [&](const ir::Plan& other) { return same_kernels(plan, other); })) {
       plans.push_back(std::move(plan));
     }
   }
   return plans;
+}
+
+ir::Plan make_plan(const ir::Graph& as_written, std::string_view name) {
+  const Offer* offer = llvm::find_if(kOffers, [&](const Offer& o) { return o.name == name; });
+  KGEN_CHECK(offer != std::end(kOffers), "no plan is called {}", name);
+  return plan_for(rewrite(as_written), *offer);
 }
 
 }  // namespace kgen::compiler

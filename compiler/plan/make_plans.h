@@ -2,6 +2,7 @@
 // one, and the tuner chooses among the rest.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "ir/plan.h"
@@ -10,5 +11,8 @@ namespace kgen::compiler {
 
 // The first is the plain plan, which asks nothing of the hardware. No two are alike.
 std::vector<ir::Plan> make_plans(const ir::Graph& as_written);
+
+// One of them, by name, even where it is like another.
+ir::Plan make_plan(const ir::Graph& as_written, std::string_view name);
 
 }  // namespace kgen::compiler

@@ -99,6 +99,7 @@ class Inspector {
     require_range("dynamic_shared_bytes", launch.dynamic_shared_bytes, 0, kMaxInt32);
     require_affine("work_items", launch.grid.work_items, 1);
     require_range("items_per_group", launch.grid.items_per_group, 1, kLargest);
+    require_range("turns_per_set", launch.grid.turns_per_set.value_or(1), 1, kMaxInt32);
     require_range("blocks_per_group", launch.grid.blocks_per_group, 1, kMaxInt32);
     require_range("the argument count", std::ssize(launch.arguments), 0, Launch::kMaxArguments);
     int maps = 0;

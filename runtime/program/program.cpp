@@ -22,8 +22,12 @@ Shape contiguous_strides(std::span<const int64_t> shape) {
 
 std::string shape_text(std::span<const int64_t> shape) { return "[" + join(shape, ", ") + "]"; }
 
+int64_t Grid::turns(int64_t batch) const {
+  return Affine{0, turns_per_set.value_or(1)}.at((work_items.at(batch) - 1) / items_per_group + 1);
+}
+
 int64_t Grid::blocks(int64_t batch, int sm_count) const {
-  int64_t groups = (work_items.at(batch) - 1) / items_per_group + 1;
+  int64_t groups = turns(batch);
   if (persistent) groups = std::min<int64_t>(groups, std::max(1, sm_count / blocks_per_group));
   return Affine{0, blocks_per_group}.at(groups);
 }

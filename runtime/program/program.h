@@ -108,7 +108,10 @@ struct Grid {
   int64_t items_per_group = 1;
   int blocks_per_group = 1;
   bool persistent = false;  // no more groups than the SMs hold at one block each
+  // The turns that each set of `items_per_group` items takes, if more than one.
+  std::optional<int> turns_per_set;
 
+  int64_t turns(int64_t batch) const;  // a turn is what one group does at once
   int64_t blocks(int64_t batch, int sm_count) const;
   bool operator==(const Grid&) const = default;
 };

@@ -74,6 +74,7 @@ void members(Is<Grid> auto& grid, auto&& visit) {
   visit("items_per_group", grid.items_per_group);
   visit("blocks_per_group", grid.blocks_per_group);
   visit("persistent", grid.persistent);
+  visit("turns_per_set", grid.turns_per_set);
 }
 
 void members(Is<Launch> auto& launch, auto&& visit) {
@@ -181,7 +182,11 @@ class Reader {
       if (!fits) throw std::out_of_range("a value is no integer of the right size");
       node.get_to(value);
     } else {
-      members(value, [&](const char* key, auto& member) { read(node.at(key), member); });
+      members(value, [&](const char* key, auto& member) {
+        // An optional member may be absent, which is how the format grows.
+        constexpr bool kIsOptional = requires { member.has_value(); };
+        if (!kIsOptional || node.contains(key)) read(node.at(key), member);
+      });
     }
   }
 
