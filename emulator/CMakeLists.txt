@@ -13,7 +13,7 @@ target_link_libraries(kgen_emulator PRIVATE kgen_options deps::cuda_headers Thre
 # types, and the host's arithmetic must be plain IEEE: nothing fused that the PTX does not fuse.
 target_compile_options(kgen_emulator PRIVATE -O2 -ftree-vectorize -fno-strict-aliasing
   -ffp-contract=off -fno-math-errno -fno-trapping-math
-  $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
 
 # Only the Driver API and the extension are visible. They bind to this library's own definitions,
 # even in a process that has also loaded the real driver.

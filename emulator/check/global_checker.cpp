@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "emulator/base/pool.h"
+#include "emulator/base/simd.h"
 #include "emulator/base/text.h"
 #include "emulator/machine/launch.h"
 
@@ -32,6 +33,16 @@ Pool<GlobalShadow::Chunk>& idle_chunks() {
   return pool;
 }
 
+// Decides whether an access, from offset `lowest` to `highest`, goes into the shadow.
+bool begin_tracking(Block& block, GlobalShadow& shadow, Direction direction, uint64_t lowest,
+                    uint64_t highest) {
+  if (direction == Direction::kWrite) shadow.note_write(lowest, highest);
+  if (shadow.is_near_writes(lowest, highest)) return true;
+  if (block.tracked_reads_left == 0) return false;
+  --block.tracked_reads_left;
+  return true;
+}
+
 // One instruction's accesses to one allocation.
 class Visit {
  public:
@@ -41,69 +52,59 @@ class Visit {
         block_(warp.block),
         instruction_(instruction),
         region_(region),
-        written_words_(region.allocation->written_words()) {
-    cell_ = {.time = std::min<uint64_t>(block_.order.now(warp.index), Cell::kLastTime),
-             .site = instruction.site <= Cell::kLastSite ? instruction.site : 0u,
-             .block = block_.index() & Cell::kBlockMask,
-             .is_write = direction == Direction::kWrite,
-             .is_shareable = is_partial || instruction.role == Role::kStrongAccess};
-    std::atomic<bool>& is_written = region.shadow->is_written;
-    if (cell_.is_write && !is_written.load(std::memory_order_relaxed)) is_written = true;
-    is_tracked_ = is_written.load(std::memory_order_relaxed);
-    if (!is_tracked_ && block_.tracked_reads_left > 0) {
-      is_tracked_ = true;
-      --block_.tracked_reads_left;
+        warp_cell_(std::bit_cast<uint64_t>(
+            Cell{.thread = warp.index * kWarpSize,
+                 .time = std::min<uint64_t>(block_.order.now(warp.index), Cell::kLastTime),
+                 .site = instruction.site <= Cell::kLastSite ? instruction.site : 0u,
+                 .block = block_.index() & Cell::kBlockMask,
+                 .is_write = direction == Direction::kWrite,
+                 .is_shareable = is_partial || instruction.role == Role::kStrongAccess})) {}
+
+  // The words must lie in one chunk.
+  void track(int lane, uint64_t first_word, uint32_t num_words, bool is_unchanged) {
+    const uint64_t own =
+        warp_cell_ | std::bit_cast<uint64_t>(Cell{.thread = static_cast<uint64_t>(lane)});
+    uint64_t* cells = region_.shadow->cell(first_word);
+    for (uint32_t i = 0; i < num_words; ++i) {
+      std::atomic_ref<uint64_t> cell(cells[i]);
+      const uint64_t earlier = cell.load(std::memory_order_relaxed);
+      const uint64_t later = earlier == 0 || earlier == own
+                                 ? own
+                                 : std::bit_cast<uint64_t>(follow(std::bit_cast<Cell>(earlier),
+                                                                  std::bit_cast<Cell>(own),
+                                                                  first_word + i, is_unchanged));
+      if (later != earlier) cell.store(later, std::memory_order_relaxed);
     }
   }
 
-  bool has_work() const { return is_tracked_ || written_words_; }
-
-  // The words must lie in one chunk.
-  void access(int lane, uint64_t first_word, uint32_t num_words, bool is_unchanged) {
-    cell_.thread = warp_.index * kWarpSize + lane;
-    if (is_tracked_) {
-      uint64_t* cells = region_.shadow->cell(first_word);
-      for (uint32_t i = 0; i < num_words; ++i) {
-        std::atomic_ref<uint64_t> cell(cells[i]);
-        const uint64_t earlier = cell.load(std::memory_order_relaxed);
-        const Cell later =
-            earlier ? follow(std::bit_cast<Cell>(earlier), first_word + i, is_unchanged) : cell_;
-        if (std::bit_cast<uint64_t>(later) != earlier) {
-          cell.store(std::bit_cast<uint64_t>(later), std::memory_order_relaxed);
-        }
-      }
-    }
-    if (!written_words_) return;
+  void check_written(int lane, const uint8_t* written_words, uint64_t first_word,
+                     uint32_t num_words) const {
     for (uint64_t word = first_word; word < first_word + num_words; ++word) {
-      if (cell_.is_write) {
-        written_words_[word] = 1;
-      } else if (!written_words_[word]) {
-        report_unwritten(word);
-      }
+      if (!written_words[word]) report_unwritten(lane, word);
     }
   }
 
  private:
   // Checks this access against an earlier one, and returns what the cell holds afterwards.
-  Cell follow(Cell earlier, uint64_t word, bool is_unchanged) {
-    const bool same_block = earlier.block == cell_.block;
-    const bool same_thread = earlier.thread == cell_.thread && !earlier.read_by_other_threads;
+  Cell follow(Cell earlier, Cell own, uint64_t word, bool is_unchanged) {
+    const bool same_block = earlier.block == own.block;
+    const bool same_thread = earlier.thread == own.thread && !earlier.read_by_other_threads;
     const bool is_ordered_in_block =
         same_block && (same_thread || earlier.time == Cell::kLastTime ||
                        block_.order.knows(warp_.index, earlier.thread / kWarpSize, earlier.time));
-    if (!cell_.is_write && !earlier.is_write) {
-      Cell merged = cell_;
+    if (!own.is_write && !earlier.is_write) {
+      Cell merged = own;
       merged.is_shareable &= earlier.is_shareable;
       merged.read_by_other_threads = !is_ordered_in_block;
       merged.read_by_other_blocks = !same_block || earlier.read_by_other_blocks;
       return earlier.read_by_other_blocks ? earlier : merged;
     }
-    const bool is_safe = (earlier.is_shareable && cell_.is_shareable) ||
+    const bool is_safe = (earlier.is_shareable && own.is_shareable) ||
                          (same_block && !earlier.read_by_other_blocks
                               ? is_ordered_in_block || (is_unchanged && earlier.is_write)
                               : block_.is_ordered_with_other_blocks);
-    if (!is_safe) report_race(earlier, word);
-    return cell_.is_write ? cell_ : earlier;
+    if (!is_safe) report_race(earlier, own, word);
+    return own.is_write ? own : earlier;
   }
 
   std::string place(uint64_t word) const {
@@ -112,12 +113,7 @@ class Visit {
                   Hex{allocation.address});
   }
 
-  Party this_party() const {
-    return warp_.party(cell_.thread % kWarpSize, cell_.is_write ? "writes it" : "reads it",
-                       instruction_);
-  }
-
-  [[gnu::cold, gnu::noinline]] void report_race(Cell earlier, uint64_t word) const {
+  [[gnu::cold, gnu::noinline]] void report_race(Cell earlier, Cell own, uint64_t word) const {
     if (!block_.wants(Hazard::kGlobalRace, instruction_)) return;
     const auto& code = block_.kernel().code;
     const auto where = std::find_if(code.begin(), code.end(), [&](const Instruction& candidate) {
@@ -127,30 +123,62 @@ class Visit {
     const char* others = earlier.read_by_other_blocks    ? ", as did other blocks"
                          : earlier.read_by_other_threads ? ", as did other threads"
                                                          : "";
-    block_.report(Hazard::kGlobalRace, concat("nothing orders two accesses to ", place(word)),
-                  {this_party(),
-                   {concat("thread ", uint64_t{earlier.thread}, " of block (", at[0], ", ", at[1],
-                           ", ", at[2], earlier.is_write ? ") wrote it" : ") read it", others),
-                    where == code.end() ? nullptr : &*where}});
+    block_.report(
+        Hazard::kGlobalRace, concat("nothing orders two accesses to ", place(word)),
+        {warp_.party(own.thread % kWarpSize, own.is_write ? "writes it" : "reads it", instruction_),
+         {concat("thread ", uint64_t{earlier.thread}, " of block (", at[0], ", ", at[1], ", ",
+                 at[2], earlier.is_write ? ") wrote it" : ") read it", others),
+          where == code.end() ? nullptr : &*where}});
   }
 
-  [[gnu::cold, gnu::noinline]] void report_unwritten(uint64_t word) const {
+  [[gnu::cold, gnu::noinline]] void report_unwritten(int lane, uint64_t word) const {
     if (block_.has_postponed_report() ||
         !block_.wants(Hazard::kUninitializedGlobal, instruction_)) {
       return;
     }
     block_.report_later(Hazard::kUninitializedGlobal, concat("nothing has written ", place(word)),
-                        {this_party()});
+                        {warp_.party(lane, "reads it", instruction_)});
   }
 
   Warp& warp_;
   Block& block_;
   const Instruction& instruction_;
   Region& region_;
-  uint8_t* written_words_;
-  Cell cell_;
-  bool is_tracked_;
+  const uint64_t warp_cell_;  // as for lane 0
 };
+
+void check_span(Warp& warp, const Instruction& instruction, const Span& span, Direction direction,
+                Mask unchanged) {
+  uint64_t lowest = span.offsets[0], highest = span.offsets[kWarpSize - 1];
+  if (!span.is_dense && !span.is_uniform) {
+    for (const uint64_t offset : span.offsets) {
+      lowest = std::min(lowest, offset);
+      highest = std::max(highest, offset);
+    }
+  }
+  const bool is_tracked =
+      begin_tracking(warp.block, *span.region->shadow, direction, lowest, highest + span.bytes - 1);
+  uint8_t* written_words = span.region->allocation->written_words();
+  if (!is_tracked && !written_words) return;
+
+  Visit visit(warp, instruction, *span.region, direction, span.bytes < 4);
+  // With the number of words as a constant, the loops over them vanish.
+  const auto check = [&](auto num_words) {
+    for (int lane : Lanes{span.lanes}) {
+      const uint64_t word = span.offsets[lane] / 4;
+      if (is_tracked) visit.track(lane, word, num_words, has_lane(unchanged, lane));
+      if (!written_words) continue;
+      if (direction == Direction::kWrite) {
+        std::memset(written_words + word, 1, num_words);
+      } else {
+        visit.check_written(lane, written_words, word, num_words);
+      }
+    }
+  };
+  if (span.bytes <= 4) return check(std::integral_constant<uint32_t, 1>{});
+  if (span.bytes == 8) return check(std::integral_constant<uint32_t, 2>{});
+  check(std::integral_constant<uint32_t, 4>{});
+}
 
 }  // namespace
 
@@ -159,6 +187,16 @@ GlobalShadow::GlobalShadow(uint64_t allocation_bytes)
 
 GlobalShadow::~GlobalShadow() {
   for (std::unique_ptr<Chunk>& chunk : chunks_) idle_chunks().give_back(std::move(chunk));
+}
+
+void GlobalShadow::note_write(uint64_t lowest, uint64_t highest) {
+  constexpr uint64_t kMargin = 256 << 10;
+  if (lowest >= written_begin_.load(std::memory_order_relaxed) &&
+      highest + kMargin / 2 < written_end_.load(std::memory_order_relaxed))
+    return;
+  const std::lock_guard lock(mutex_);
+  written_begin_ = std::min(written_begin_.load(), lowest - std::min(lowest, kMargin));
+  written_end_ = std::max(written_end_.load(), highest + kMargin);
 }
 
 GlobalShadow::Chunk* GlobalShadow::add_chunk(uint64_t index) {
@@ -173,23 +211,24 @@ GlobalShadow::Chunk* GlobalShadow::add_chunk(uint64_t index) {
 
 void check_global(Warp& warp, const Instruction& instruction, const Span& span, Direction direction,
                   Mask unchanged) {
-  Visit visit(warp, instruction, *span.region, direction, span.bytes < 4);
-  if (!visit.has_work()) return;
-  const uint32_t num_words = ceil_div(span.bytes, 4);
-  for (int lane : Lanes{span.lanes}) {
-    visit.access(lane, span.offsets[lane] / 4, num_words, has_lane(unchanged, lane));
-  }
+  static const auto widest = vectorized<check_span>();
+  widest(warp, instruction, span, direction, unchanged);
 }
 
 void check_global(Warp& warp, const Instruction& instruction, int lane, const Range& range,
                   Direction direction) {
+  const uint64_t first = range.offset / 4, end = ceil_div(range.offset + range.bytes, 4);
   Visit visit(warp, instruction, *range.region, direction, (range.offset | range.bytes) % 4 != 0);
-  if (!visit.has_work()) return;
-  const uint64_t end = ceil_div(range.offset + range.bytes, 4);
-  for (uint64_t word = range.offset / 4; word < end;) {
-    const uint64_t stop = std::min(end, round_up(word + 1, GlobalShadow::kChunkWords));
-    visit.access(lane, word, static_cast<uint32_t>(stop - word), false);
-    word = stop;
+  if (begin_tracking(warp.block, *range.region->shadow, direction, 4 * first, 4 * end - 1)) {
+    for (uint64_t word = first; word < end;) {
+      const uint64_t stop = std::min(end, round_up(word + 1, GlobalShadow::kChunkWords));
+      visit.track(lane, word, static_cast<uint32_t>(stop - word), false);
+      word = stop;
+    }
+  }
+  const uint8_t* written_words = range.region->allocation->written_words();
+  if (written_words && direction == Direction::kRead) {
+    visit.check_written(lane, written_words, first, static_cast<uint32_t>(end - first));
   }
 }
 

@@ -27,7 +27,12 @@ class GlobalShadow {
     return (chunk ? chunk : add_chunk(word / kChunkWords))->cells + word % kChunkWords;
   }
 
-  std::atomic<bool> is_written = false;  // anywhere, in this launch
+  // Roughly which offsets this launch has written: these may say yes too often, never too seldom.
+  void note_write(uint64_t lowest, uint64_t highest);
+  bool is_near_writes(uint64_t lowest, uint64_t highest) const {
+    return highest >= written_begin_.load(std::memory_order_relaxed) &&
+           lowest < written_end_.load(std::memory_order_relaxed);
+  }
 
   struct Chunk {
     uint64_t cells[kChunkWords];
@@ -36,13 +41,15 @@ class GlobalShadow {
  private:
   Chunk* add_chunk(uint64_t index);
 
+  std::atomic<uint64_t> written_begin_ = UINT64_MAX;
+  std::atomic<uint64_t> written_end_ = 0;
   Pages table_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Chunk>> chunks_;
 };
 
-// Most allocations are only read in a launch. So once a host thread has recorded its share of
-// reads (Block::tracked_reads_left), it records more only where the launch has begun to write.
+// Most memory is only read in a launch. So once a host thread has recorded its share of reads
+// (Block::tracked_reads_left), it records more only near what the launch has written.
 void check_global(Warp& warp, const Instruction& instruction, const Span& span, Direction direction,
                   Mask unchanged);
 void check_global(Warp& warp, const Instruction& instruction, int lane, const Range& range,

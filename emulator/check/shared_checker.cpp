@@ -11,15 +11,13 @@ namespace {
 
 using Stamp = SharedChecker::Stamp;
 
+constexpr uint32_t kQuadBytes = 16;
 constexpr uint32_t kUnknownInstruction = (1 << 17) - 1;
 
 uint64_t bits_of(Stamp stamp) { return std::bit_cast<uint64_t>(stamp); }
 
 // Stamps that differ only in their lanes get one verdict, unless they are the warp's own.
-uint64_t without_lane(Stamp stamp) {
-  stamp.lane = 0;
-  return bits_of(stamp);
-}
+uint64_t without_lane(Stamp stamp) { return bits_of(stamp) & ~bits_of({.lane = 63}); }
 
 // cp.async is asynchronous too, but goes through the generic proxy.
 bool uses_async_proxy(AgentKind kind) {
@@ -57,7 +55,8 @@ Stamp* SharedChecker::reads_of(Agent agent) {
   return reads.data();
 }
 
-inline void SharedChecker::read_word(Visit& visit, Stamp* reads, uint32_t word) {
+[[gnu::always_inline]] inline void SharedChecker::read_word(Visit& visit, Stamp* reads,
+                                                            uint32_t word) {
   const Stamp write = writes_[word];
   if (without_lane(write) != visit.harmless_write) {
     if (write.time == 0) {
@@ -78,7 +77,7 @@ inline void SharedChecker::read_word(Visit& visit, Stamp* reads, uint32_t word) 
   reads[word] = stamp;
 }
 
-inline void SharedChecker::write_word(Visit& visit, uint32_t word) {
+[[gnu::always_inline]] inline void SharedChecker::write_word(Visit& visit, uint32_t word) {
   for (uint64_t slots = readers_[word]; slots; slots &= slots - 1) {
     const Stamp read = reads_[std::countr_zero(slots)][word];
     if (without_lane(read) != visit.harmless_read && compare(visit, read, Direction::kRead, word)) {
@@ -111,11 +110,26 @@ void SharedChecker::access(Warp& warp, const Instruction& instruction, const Spa
   }
 }
 
+// wgmma's reads of its operands outnumber all other accesses. This is read_word for four words, if
+// their writes are like the last that was found harmless.
+inline bool SharedChecker::read_quad_again(const Visit& visit, Stamp* reads, uint32_t word) {
+  const Stamp* writes = &writes_[word];
+  uint64_t differences = 0;
+  for (int i = 0; i < 4; ++i) differences |= without_lane(writes[i]) ^ visit.harmless_write;
+  if (differences) return false;
+  const Stamp stamp = visit.stamp;
+  uint64_t* readers = &readers_[word];
+  for (int i = 0; i < 4; ++i) readers[i] |= uint64_t{1} << (stamp.agent % kReaderSlots);
+  std::fill_n(reads + word, 4, stamp);
+  return true;
+}
+
 void SharedChecker::async_access(const Async& operation, Direction direction,
                                  std::span<const uint32_t> pieces, uint32_t bytes) {
   Visit visit = begin_visit(operation.issuer, operation.agent, operation.time, direction);
   Stamp* reads = direction == Direction::kRead ? reads_of(operation.agent) : nullptr;
   for (const uint32_t piece : pieces) {
+    if (reads && bytes == kQuadBytes && read_quad_again(visit, reads, piece / 4)) continue;
     for (uint32_t word = piece / 4; word < (piece + bytes) / 4; ++word) {
       reads ? read_word(visit, reads, word) : write_word(visit, word);
     }
@@ -139,8 +153,8 @@ void SharedChecker::use_mbarrier(const Actor& actor, uint32_t address) {
               Direction::kWrite, address / 4);
 }
 
-bool SharedChecker::compare(const Visit& visit, Stamp earlier, Direction earlier_direction,
-                            uint32_t word) {
+[[gnu::noinline]] bool SharedChecker::compare(const Visit& visit, Stamp earlier,
+                                              Direction earlier_direction, uint32_t word) {
   const uint32_t warp = visit.actor.warp->index;
   const bool is_known = block_.order.knows(warp, earlier.agent, earlier.time);
   const bool is_own = earlier.agent == warp && earlier.lane == visit.stamp.lane;
@@ -203,7 +217,7 @@ void SharedChecker::report_race(const Visit& visit, Stamp earlier, Direction ear
                  party(earlier, past_verb(earlier_direction))});
 }
 
-void SharedChecker::report_unwritten(const Visit& visit, uint32_t word) {
+[[gnu::noinline]] void SharedChecker::report_unwritten(const Visit& visit, uint32_t word) {
   if (block_.has_postponed_report() ||
       !block_.wants(Hazard::kUninitializedShared, *visit.actor.instruction)) {
     return;

@@ -61,6 +61,7 @@ class SharedChecker {
   Visit begin_visit(const Actor& actor, Agent agent, Time time, Direction direction) const;
   Stamp* reads_of(Agent agent);
   void read_word(Visit& visit, Stamp* reads, uint32_t word);
+  bool read_quad_again(const Visit& visit, Stamp* reads, uint32_t word);
   void write_word(Visit& visit, uint32_t word);
   // Whether the verdict holds for all lanes and bytes of the visit.
   bool compare(const Visit& visit, Stamp earlier, Direction earlier_direction, uint32_t word);

@@ -20,8 +20,16 @@ struct AccessOptions {
 template <typename Bits>
 void gather(Warp& warp, const Operand& to, const Span& span, size_t skip) {
   alignas(64) Bits values[kWarpSize];
-  for (int lane = 0; lane < kWarpSize; ++lane)
-    std::memcpy(&values[lane], span.at(lane) + skip, sizeof(Bits));
+  if (span.is_uniform) {
+    Bits value;
+    std::memcpy(&value, span.at(0) + skip, sizeof value);
+    for (Bits& lane : values) lane = value;
+  } else if (span.is_dense && span.bytes == sizeof(Bits)) {
+    std::memcpy(values, span.at(0), sizeof values);
+  } else {
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      std::memcpy(&values[lane], span.at(lane) + skip, sizeof(Bits));
+  }
   warp.set_row(to, values, span.lanes);
 }
 
@@ -66,12 +74,24 @@ Mask load_parameter(Warp& warp, const Instruction& instruction, Mask active) {
 // Returns the lanes that changed what was there.
 template <typename Bits>
 Mask scatter(const Warp& warp, const Operand& from, const Span& span, size_t skip) {
+  if (span.is_dense && span.bytes == from.bytes && span.bytes == sizeof(Bits)) {
+    const Bits* values = warp.row<Bits>(from);
+    auto* memory = reinterpret_cast<Bits*>(span.at(0));
+    const Mask changed = lanes_where([&](int lane) { return memory[lane] != values[lane]; });
+    std::memcpy(memory, values, sizeof(Bits) * kWarpSize);
+    return changed;
+  }
   Mask changed = 0;
+  const std::byte* values = warp.row<std::byte>(from);
+  const size_t stride = from.bytes;
+  std::byte* base = span.base + skip;
   for (int lane : Lanes{span.lanes}) {
-    const auto value = static_cast<Bits>(warp.bits(from, lane));
+    std::byte* place = base + span.offsets[lane];
+    Bits value;
+    std::memcpy(&value, values + lane * stride, sizeof value);
     Bits old;
-    std::memcpy(&old, span.at(lane) + skip, sizeof old);
-    std::memcpy(span.at(lane) + skip, &value, sizeof value);
+    std::memcpy(&old, place, sizeof old);
+    std::memcpy(place, &value, sizeof value);
     changed |= Mask{old != value} << lane;
   }
   return changed;
@@ -80,7 +100,8 @@ Mask scatter(const Warp& warp, const Operand& from, const Span& span, size_t ski
 // Operands: the address, then the vector's elements.
 Mask store(Warp& warp, const Instruction& instruction, Mask active) {
   const auto& [address, type, length, ordering] = instruction.options<AccessOptions>();
-  const auto write = type.bytes == 4   ? scatter<uint32_t>
+  static const auto scatter_words = vectorized<scatter<uint32_t>>();
+  const auto write = type.bytes == 4   ? scatter_words
                      : type.bytes == 8 ? scatter<uint64_t>
                      : type.bytes == 2 ? scatter<uint16_t>
                                        : scatter<uint8_t>;

@@ -147,7 +147,14 @@ class Multiplier {
   }
   template <size_t... kLane>
   static Bits repeat(Quad quad, std::index_sequence<kLane...>) {
-    return Bits{quad[kLane % 4]...};
+    return __builtin_shufflevector(quad, quad, (kLane % 4)...);
+  }
+  // In each quad, the low or the high halves of `a` and `b`, in alternating runs of kRun lanes.
+  template <size_t kRun, size_t kHalf, size_t... kLane>
+  static Bits interleave(Bits a, Bits b, std::index_sequence<kLane...>) {
+    return __builtin_shufflevector(a, b,
+                                   (kLane / kRun % 2 * kWidth + kLane / 4 * 4 + 2 * kHalf +
+                                    (kRun == 1 ? kLane / 2 : kLane) % 2)...);
   }
 
   static void read_a(const Tf32Product& product, int half, int part, Factors& a) {
@@ -163,18 +170,20 @@ class Multiplier {
   // Transposes columns `first` + 2 * q, and repeats them for every g.
   static void read_b(const Tf32Product& product, size_t first, Factors& b) {
     for (int k = 0; k < kDepth; k += 4) {
-      Quad columns[4];
+      Bits columns[4];
+#pragma GCC unroll 4
       for (size_t q = 0; q < 4; ++q) {
-        columns[q] = load<Quad>(product.b_base + product.b_offsets[2 * (first + 2 * q) + k / 4]);
+        const uint32_t offset = product.b_offsets[2 * (first + 2 * q) + k / 4];
+        columns[q] = repeat(load<Quad>(product.b_base + offset), kEachLane);
       }
-      const Quad low01 = __builtin_shufflevector(columns[0], columns[1], 0, 4, 1, 5);
-      const Quad low23 = __builtin_shufflevector(columns[2], columns[3], 0, 4, 1, 5);
-      const Quad high01 = __builtin_shufflevector(columns[0], columns[1], 2, 6, 3, 7);
-      const Quad high23 = __builtin_shufflevector(columns[2], columns[3], 2, 6, 3, 7);
-      b.set(k, repeat(__builtin_shufflevector(low01, low23, 0, 1, 4, 5), kEachLane));
-      b.set(k + 1, repeat(__builtin_shufflevector(low01, low23, 2, 3, 6, 7), kEachLane));
-      b.set(k + 2, repeat(__builtin_shufflevector(high01, high23, 0, 1, 4, 5), kEachLane));
-      b.set(k + 3, repeat(__builtin_shufflevector(high01, high23, 2, 3, 6, 7), kEachLane));
+      const Bits low01 = interleave<1, 0>(columns[0], columns[1], kEachLane);
+      const Bits low23 = interleave<1, 0>(columns[2], columns[3], kEachLane);
+      const Bits high01 = interleave<1, 1>(columns[0], columns[1], kEachLane);
+      const Bits high23 = interleave<1, 1>(columns[2], columns[3], kEachLane);
+      b.set(k, interleave<2, 0>(low01, low23, kEachLane));
+      b.set(k + 1, interleave<2, 1>(low01, low23, kEachLane));
+      b.set(k + 2, interleave<2, 0>(high01, high23, kEachLane));
+      b.set(k + 3, interleave<2, 1>(high01, high23, kEachLane));
     }
   }
 

@@ -96,18 +96,32 @@ Span locate_lanes(Warp& warp, const Instruction& instruction, const Operand& bas
     }
   }
   const uint64_t last = extent.end - extent.begin - bytes;
-  const uint64_t low_bits = bytes - 1;
-  const uint64_t fallback = address - extent.begin;
-  const uint64_t bias = span.space == Space::kShared ? kSharedBase : 0;
-  uint64_t found = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    const uint64_t bit = kLaneBit[lane] & lanes;
-    const uint64_t valid = (offsets[lane] <= last) & ((offsets[lane] & low_bits) == 0) ? bit : 0;
-    found |= valid;
-    offsets[lane] = (valid ? offsets[lane] : fallback) + bias;
+  const uint64_t first = address - extent.begin;
+  const auto fault_bits = [&](uint64_t at) {
+    return ((last - at) | at) >> 63 | (at & (bytes - 1));
+  };
+  const auto keep_only = [&](Mask kept) {
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      offsets[lane] = has_lane(kept, lane) ? offsets[lane] : first;
+  };
+  if (lanes != kAllLanes) keep_only(lanes);
+  uint64_t faults = 0, spread = 0, gaps = 0;
+  for (uint64_t lane = 0, dense = first; lane < kWarpSize; ++lane, dense += bytes) {
+    faults |= fault_bits(offsets[lane]);
+    spread |= offsets[lane] ^ first;
+    gaps |= offsets[lane] ^ dense;
   }
-  span.lanes = static_cast<Mask>(found);
-  if (span.space == Space::kLocal) {
+  if (faults) [[unlikely]] {
+    lanes &= lanes_where([&](int lane) { return fault_bits(offsets[lane]) == 0; });
+    keep_only(lanes);
+  }
+  span.lanes = lanes;
+  span.is_uniform = spread == 0 && span.space != Space::kLocal;
+  span.is_dense = gaps == 0 && lanes == kAllLanes && span.space != Space::kLocal;
+
+  if (span.space == Space::kShared) {
+    for (int lane = 0; lane < kWarpSize; ++lane) offsets[lane] += kSharedBase;
+  } else if (span.space == Space::kLocal) {
     for (int lane = 0; lane < kWarpSize; ++lane)
       offsets[lane] += lane * Warp::local_stride(extent.end);
   }

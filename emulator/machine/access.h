@@ -18,7 +18,9 @@ struct Span {
   Mask lanes;
   uint32_t bytes;  // for each lane
   std::byte* base;
-  Region* region;  // if the space is global
+  Region* region;   // if the space is global
+  bool is_uniform;  // every lane has the same address
+  bool is_dense;    // all 32 lanes, one after another
   // From `base`; for shared memory, the address itself. Other lanes repeat a valid one.
   alignas(64) uint64_t offsets[kWarpSize];
 
