@@ -51,8 +51,14 @@ class PassWriter {
       code_.line("ring.release();\nsums.end_pass();");
       return;
     }
+    std::set<Word> loaded_first;
     for (const Group& group : groups) {
+      // The last group is still in flight when the next step loads the first group's words again.
+      if (&group == &groups.back()) claimed_.merge(loaded_first);
       for (const ProductRow& row : group) load_fragment(row.fragment);
+      if (&group == &groups.front()) {
+        for (const auto& [word, vector] : vectors_) loaded_first.insert(word);
+      }
       if (&group == &groups.back() && !design_.tile.streamed) code_.line("ring.release();");
       code_.line("sums.begin();");
       for (const ProductRow& row : group) multiply(row);
