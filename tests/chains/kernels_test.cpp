@@ -34,14 +34,16 @@ void check_chain(const std::string& yaml, uint64_t seed) {
                                             {"seed", std::to_string(seed + 1)},
                                             {"perturb", std::to_string(seed + 1)}};
 
-  const std::vector<codegen::Variant> variants = variants_of(graph);
+  const codegen::Target target{random.chance(80) ? 90 : 80};
+  const std::vector<codegen::Variant> variants = variants_of(graph, target);
   std::vector<int> chosen = {0};
   if (variants.size() > 1)
     chosen.push_back(random.between(1, static_cast<int>(variants.size()) - 1));
   for (const int index : chosen) {
-    const codegen::Build build = codegen::build_program(variants[index], {});
+    const codegen::Build build = codegen::build_program(variants[index], target);
     if (!build.program && index > 0) continue;  // the compiler may turn down any but the plain one
-    SCOPED_TRACE(kgen::format("variant {} at {}, launched with a batch of {}", variants[index].name,
+    SCOPED_TRACE(kgen::format("variant {} for sm_{} at {}, launched with a batch of {}",
+                              variants[index].name, target.compute_capability,
                               ir::name_of(graph.precision), launched.batch));
     try {
       const tuner::Tensors outputs =
@@ -74,6 +76,25 @@ TEST(RandomChains, KernelsMatchTheReference) {
     const std::string yaml = random_spec(seed);
     SCOPED_TRACE(kgen::format("seed {}\n{}", seed, yaml));
     EXPECT_NO_THROW(check_chain(yaml, seed));
+  }
+}
+
+// Chains that once failed, on every third variant.
+TEST(FoundChains, KernelsMatchTheReference) {
+  const char* chains[] = {
+      // The padding zeros of several fragments shared one register.
+      "inputs: {x: [1, 12, 4, 24]}\nops: [conv2d: {out_channels: 8, kernel_size: [3, 1]}]",
+      // The next step's loads overwrote a fragment in flight.
+      "inputs: {x: [1, 16, 24]}\nops: [conv1d: {out_channels: 8, kernel_size: 4}]",
+  };
+  for (const char* yaml : chains) {
+    const ir::Graph graph = graph_of(yaml, ir::Precision::kTf32);
+    const tuner::Reference reference = tuner::make_reference(graph);
+    const std::vector<codegen::Variant> variants = variants_of(graph);
+    for (size_t i = 1; i < variants.size(); i += 3) {
+      EXPECT_EQ(tuner::check_on_emulator(program_of(variants[i]), reference).failure, std::nullopt)
+          << variants[i].name << " of " << yaml;
+    }
   }
 }
 

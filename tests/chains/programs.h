@@ -15,8 +15,9 @@ inline ir::Graph graph_of(std::string_view yaml, ir::Precision precision) {
 }
 
 // The plain one is first.
-inline std::vector<codegen::Variant> variants_of(const ir::Graph& graph) {
-  return codegen::enumerate_variants(compiler::make_plans(graph), {}).variants;
+inline std::vector<codegen::Variant> variants_of(const ir::Graph& graph,
+                                                 const codegen::Target& target = {}) {
+  return codegen::enumerate_variants(compiler::make_plans(graph), target).variants;
 }
 
 inline runtime::Program program_of(const codegen::Variant& variant) {

@@ -100,9 +100,12 @@ class Generator {
   ir::Shape awkward_shape() {
     const int rank = random_.pick({1, 2, 2, 3, 3, 4, 4, 4, 5});
     ir::Shape shape = {random_.between(1, 4)};
-    int64_t room = 3000;
+    // Only a long reduction is shared among blocks.
+    const bool is_long = random_.chance(20);
+    int64_t room = is_long ? kMaxElements / shape[0] : 3000;
     for (int axis = 1; axis < rank; ++axis) {
-      const int most = rank == 5 ? 7 : rank == 4 ? 18 : random_.chance(25) ? 700 : 40;
+      int most = rank == 5 ? 7 : rank == 4 ? 18 : random_.chance(25) ? 700 : 40;
+      if (is_long && axis == rank - 1) most = kMaxElements;
       shape.push_back(random_.between(1, static_cast<int>(std::min<int64_t>(most, room))));
       room /= shape.back();
     }
