@@ -66,8 +66,6 @@ struct Vectors {
   typedef float Floats __attribute__((vector_size(4 * kWidth)));
 };
 
-using Quad = Vectors<4>::Bits;
-
 // The same model without branches, on kWidth lanes at a time.
 template <int kWidth>
 class Multiplier {
@@ -146,8 +144,8 @@ class Multiplier {
     return __builtin_shufflevector(vector, vector, (kLane / 4 * 4 + kPick)...);
   }
   template <size_t... kLane>
-  static Bits repeat(Quad quad, std::index_sequence<kLane...>) {
-    return __builtin_shufflevector(quad, quad, (kLane % 4)...);
+  static Bits repeat_first_quad(Bits vector, std::index_sequence<kLane...>) {
+    return __builtin_shufflevector(vector, vector, (kLane % 4)...);
   }
   // In each quad, the low or the high halves of `a` and `b`, in alternating runs of kRun lanes.
   template <size_t kRun, size_t kHalf, size_t... kLane>
@@ -174,7 +172,7 @@ class Multiplier {
 #pragma GCC unroll 4
       for (size_t q = 0; q < 4; ++q) {
         const uint32_t offset = product.b_offsets[2 * (first + 2 * q) + k / 4];
-        columns[q] = repeat(load<Quad>(product.b_base + offset), kEachLane);
+        columns[q] = repeat_first_quad(load<Bits>(product.b_base + offset), kEachLane);
       }
       const Bits low01 = interleave<1, 0>(columns[0], columns[1], kEachLane);
       const Bits low23 = interleave<1, 0>(columns[2], columns[3], kEachLane);

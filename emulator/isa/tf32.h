@@ -31,6 +31,7 @@ inline uint32_t round_to_tf32(uint32_t bits) { return cut_to_tf32(bits, 0xfff + 
 struct Tf32Product {
   Row a[4];
   // Column n of B is the four values at b_base + b_offsets[2 * n], then those at the next offset.
+  // They are fetched as whole vectors, so a Row after the last of them must be readable.
   const std::byte* b_base;
   const uint32_t* b_offsets;
   std::span<const uint32_t* const> c;  // N / 2 registers

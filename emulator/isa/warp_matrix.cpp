@@ -21,7 +21,7 @@ Mask multiply_fragments(Warp& warp, const Instruction& instruction, Mask active)
     std::memcpy(&product.a[i], warp.row<uint32_t>(operands[4 + i]), sizeof(Row));
     c[i] = warp.row<uint32_t>(operands[10 + i]);
   }
-  Row b[2];
+  Row b[3];  // one spare, as Tf32Product asks
   for (int i = 0; i < 2; ++i) std::memcpy(&b[i], warp.row<uint32_t>(operands[8 + i]), sizeof(Row));
   uint32_t b_offsets[16];
   for (uint32_t i = 0; i < 16; ++i) b_offsets[i] = i % 2 * sizeof(Row) + i / 2 * 16;
