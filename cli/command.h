@@ -48,6 +48,7 @@ struct Command {
 
 Command tune_command();
 Command run_command();
+Command compile_command();
 Command explain_command();
 Command emit_command();
 Command profile_command();

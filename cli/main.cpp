@@ -29,8 +29,9 @@ ExitStatus print(const std::string& text) {
 }
 
 ExitStatus dispatch(const std::vector<std::string>& words) {
-  const std::vector<Command> commands = {tune_command(), run_command(),     explain_command(),
-                                         emit_command(), profile_command(), doctor_command()};
+  const std::vector<Command> commands = {tune_command(),    run_command(),  compile_command(),
+                                         explain_command(), emit_command(), profile_command(),
+                                         doctor_command()};
   if (words.empty()) throw InputError("name a command.\n\n" + overview(commands));
   const std::string& first = words.front();
   if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));

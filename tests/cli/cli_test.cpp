@@ -372,6 +372,27 @@ TEST_F(Cli, AKernelThatFailsItsFirstUseFallsBackToThePlainVariant) {
   expect_output(reference);
 }
 
+TEST_F(Cli, CompileNeverTunesAndChecksBeforeAFirstUse) {
+  scratch_.write("conv.yaml", kConvolution);
+  const auto product_written = [&] {
+    return runtime::read_program_file(scratch_ / "conv.kgen").at(0).launches.at(0).product;
+  };
+  use_gpu("wgmma=fault");
+  EXPECT_EQ(kgen_json("compile conv.yaml --output conv.kgen")["chosen_by"], "fallback");
+  EXPECT_EQ(product_written(), runtime::Product::kFfma);
+
+  use_gpu();
+  EXPECT_THAT(kgen("compile conv.yaml --output conv.kgen").err, HasSubstr("before its first use"));
+  EXPECT_EQ(kgen_json("compile conv.yaml --output conv.kgen")["chosen_by"], "model");
+  EXPECT_THAT(read("stderr"), Not(HasSubstr("before its first use")));
+  EXPECT_EQ(product_written(), runtime::Product::kWgmma);
+
+  kgen_json("tune conv.yaml --variant plain");
+  EXPECT_EQ(kgen_json("compile conv.yaml --output conv.kgen")["chosen_by"], "cache");
+  EXPECT_EQ(product_written(), runtime::Product::kFfma);
+  EXPECT_THAT(kgen("compile conv.yaml --output conv.yaml"), Fails(2, HasSubstr("would be lost")));
+}
+
 TEST_F(Cli, AVariantChosenByHandBecomesTheWinner) {
   scratch_.write("conv.yaml", kConvolution);
   EXPECT_EQ(kgen_json("tune conv.yaml --variant plain")["candidates"]["generated"], 1);

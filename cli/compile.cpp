@@ -1,0 +1,38 @@
+#include "cli/console.h"
+#include "cli/json_lines.h"
+#include "cli/shared_options.h"
+#include "support/format.h"
+#include "tuner/prepare.h"
+
+namespace kgen::cli {
+namespace {
+
+constexpr Option kOutput{"output", "FILE", "the program file to write"};
+
+ExitStatus compile(const Arguments& arguments) {
+  const std::string output_file = arguments.required(kOutput);
+  const tuner::Workload workload = load_workloads(arguments).front();
+  refuse_to_replace(output_file, arguments.specs);
+  Console console;
+  const tuner::Setup setup = make_setup(arguments, console);
+  announce_device(arguments, setup);
+
+  const tuner::Choice choice = tuner::prepare(workload, setup, output_file);
+  console.print(arguments.has(kJson)
+                    ? emit_json(workload, choice, {output_file})
+                    : kgen::format("wrote {}, to {}\n", choice_text(choice), output_file));
+  return kDone;
+}
+
+}  // namespace
+
+Command compile_command() {
+  return {"compile",
+          "Write the program that `run` would use, for libkgen to load on this machine",
+          "chain.yaml --output chain.kgen",
+          Command::Specs::kOne,
+          with_shared_options({kOutput, kVariant, kTimeLimit}),
+          compile};
+}
+
+}  // namespace kgen::cli
