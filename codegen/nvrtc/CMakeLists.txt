@@ -3,4 +3,4 @@ kgen_library(
   USES support
   LINKS deps::cuda_headers ${CMAKE_DL_LIBS})
 set_source_files_properties(library.cpp PROPERTIES
-  COMPILE_DEFINITIONS KGEN_CUDA_ROOT="${KGEN_CUDA_ROOT}")
+  COMPILE_DEFINITIONS KGEN_CUDA_ROOT="${KGEN_NVRTC_ROOT}")

@@ -1,0 +1,158 @@
+"""The backend of `torch.compile`."""
+
+import collections
+import dataclasses
+import os
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from kgen._errors import FallbackWarning, UnsupportedError
+from kgen._ops import describe
+from kgen._partition import partition
+from kgen._runner import Options, Runner, build, why_pytorch_must_run
+from kgen._spec import Spec
+from kgen._trace import signature_of, trace, value_of
+
+_MAX_COMMANDS_AT_ONCE = 4  # each may open a context on the GPU
+
+
+def backend(
+    graph: fx.GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    """For `torch.compile(model, backend="kgen", options={...})`, with `kgen.compile`'s options.
+
+    What kgen cannot run is left to PyTorch, and a FallbackWarning says what and why.
+    """
+    known = [field.name for field in dataclasses.fields(Options)]
+    if unknown := [name for name in options or {} if name not in known]:
+        raise TypeError(f"kgen has no option {unknown[0]!r}; it has {', '.join(known)}")
+    return _Graph(graph, Options(**options or {})).run
+
+
+class _Graph:
+    """One graph of Dynamo's. It is compiled for each set of shapes that it is called with."""
+
+    def __init__(self, graph: fx.GraphModule, options: Options) -> None:
+        self._graph = graph
+        self._float_places = _take_floats_as_floats(graph)
+        self._options = options
+        self._cases: dict[object, Callable[..., Any]] = {}
+        self._lock = threading.Lock()
+        # As `with torch.enable_grad()` in the model does, which no check before the call sees.
+        self._turns_autograd_on = any(
+            getattr(node.meta.get("example_value"), "grad_fn", None) is not None
+            for node in graph.graph.nodes
+            if node.op != "placeholder"
+        )
+
+    def run(self, *given: Any) -> Any:
+        arguments = tuple(
+            each.item() if place in self._float_places else each for place, each in enumerate(given)
+        )
+        reason = why_pytorch_must_run(each for each in arguments if isinstance(each, Tensor))
+        if not reason and self._turns_autograd_on:
+            reason = "the model turns autograd on"
+        if reason:
+            return self._leave_all(reason)(*arguments)
+
+        key = signature_of(arguments)
+        if (case := self._cases.get(key)) is None:
+            if len(self._cases) >= torch._dynamo.config.recompile_limit:
+                reason = "it has met more shapes than torch._dynamo.config.recompile_limit allows"
+                return self._leave_all(reason)(*arguments)
+            with self._lock:
+                case = self._cases[key] = self._cases.get(key) or self._compile(arguments)
+        return case(*arguments)
+
+    def _leave_all(self, reason: str) -> Callable[..., Any]:
+        warnings.warn(f"kgen leaves a whole graph to PyTorch: {reason}", FallbackWarning, 2)
+        return self._graph.forward
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        try:
+            module = trace(self._graph, arguments).module
+        except UnsupportedError as error:
+            return self._leave_all(str(error))
+
+        parts, left = partition(module.graph, self._check)
+        placeholders = module.graph.find_nodes(op="placeholder")
+        parameters = {
+            node
+            for node, argument in zip(placeholders, arguments, strict=True)
+            if isinstance(argument, nn.Parameter)
+        }
+        specs = [part.spec(parameters) for part in parts]
+        for part, spec, runner in reversed(
+            list(zip(parts, specs, self._build(specs), strict=True))
+        ):
+            if isinstance(runner, Runner):
+                part.replace(spec, _caller(runner, list(spec.inputs), list(spec.weights)))
+            else:
+                left |= dict.fromkeys(part.steps, runner)
+        module.recompile()
+
+        if left:
+            counts = collections.Counter((describe(node), why) for node, why in left.items())
+            lines = (f"\n  {count} x {op}: {why}" for (op, why), count in counts.items())
+            warnings.warn("kgen leaves to PyTorch:" + "".join(lines), FallbackWarning, 2)
+        return module.forward
+
+    def _check(self, node: fx.Node) -> None:
+        result = value_of(node)
+        self._options.check_device(result.device)
+        if any(value_of(operand).device != result.device for operand in node.all_input_nodes):
+            raise UnsupportedError("its operands are on different devices")
+        # The ops after it were traced for PyTorch's strides.
+        if not result.is_contiguous():
+            raise UnsupportedError("its result is not contiguous, as with channels_last")
+
+    def _build(self, specs: list[Spec]) -> list[Runner | str]:
+        """For each spec its runner, or why the compiler refuses it."""
+        options = self._options
+        requests = [
+            (spec.text("torch_compile", options.precision), spec.first_input.device)
+            for spec in specs
+        ]
+        workers = 1 if options.tune else min(_MAX_COMMANDS_AT_ONCE, len(os.sched_getaffinity(0)))
+        with ThreadPoolExecutor(workers) as pool:
+            builds = {each: pool.submit(build, *each, options) for each in dict.fromkeys(requests)}
+
+        runners: list[Runner | str] = []
+        for text, device in requests:
+            try:
+                built = builds[text, device].result()
+            except UnsupportedError as error:
+                runners.append(str(error))
+            else:
+                built.warn_of_fallback()
+                runners.append(Runner(built.program, device, options.frozen))
+        return runners
+
+
+def _take_floats_as_floats(module: fx.GraphModule) -> set[int]:
+    """Dynamo passes a Python float that may vary as a tensor, but a trace needs its value. Changes
+    the graph to take the floats themselves, and gives their places among its arguments."""
+    places = set()
+    for place, node in enumerate(module.graph.find_nodes(op="placeholder")):
+        is_wrapped = getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False)
+        if is_wrapped and all(user.target == "item" for user in node.users):
+            for user in list(node.users):
+                user.replace_all_uses_with(node)
+                module.graph.erase_node(user)
+            places.add(place)
+    module.recompile()
+    return places
+
+
+def _caller(runner: Runner, inputs: list[str], weights: list[str]) -> Callable[..., object]:
+    def kgen_part(*tensors: Tensor) -> dict[str, Tensor]:
+        by_name = dict(zip(inputs + weights, tensors, strict=True))
+        return runner(by_name, by_name)
+
+    return kgen_part

@@ -1,0 +1,13 @@
+"""What the package raises and warns of."""
+
+
+class Error(RuntimeError):
+    """kgen could not do it. The message says why, and what to do."""
+
+
+class UnsupportedError(Error):
+    """The module or its tensors are beyond kgen, though PyTorch can run them."""
+
+
+class FallbackWarning(UserWarning):
+    """Something slower runs in kgen's place, and gives the right result."""

@@ -1,0 +1,254 @@
+"""What one ATen op is in a spec."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from kgen._errors import UnsupportedError
+from kgen._trace import RESHAPES, aten, op_of, softmax_over, value_of
+
+Arguments = dict[str, Any]
+_MAX_RANK = 8
+
+
+@dataclass
+class Op:
+    """An item of a spec's `ops`. Its `other` may be a node."""
+
+    name: str
+    arguments: Arguments = field(default_factory=dict)
+    weights: dict[str, fx.Node] = field(default_factory=dict)  # by suffix: "weight", "bias"...
+
+
+@dataclass
+class Step:
+    """`node` is `source` after these ops. Without any, it is `source` itself."""
+
+    node: fx.Node
+    source: fx.Node
+    ops: list[Op]
+
+    @property
+    def operands(self) -> list[fx.Node]:
+        others = (op.arguments.get("other") for op in self.ops)
+        return [self.source, *(other for other in others if isinstance(other, fx.Node))]
+
+    @property
+    def weights(self) -> list[fx.Node]:
+        return [weight for op in self.ops for weight in op.weights.values()]
+
+    @property
+    def is_contraction(self) -> bool:
+        return any(op.name.startswith(("conv", "linear")) for op in self.ops)
+
+    @property
+    def is_view(self) -> bool:
+        return op_of(self.node) in (*RESHAPES, aten.alias, aten.detach)
+
+
+def translate(node: fx.Node) -> Step:
+    """Raises UnsupportedError with the reason, which reads well after the op's name."""
+    if node.target is operator.getitem:  # of a result whose op was refused if another is used
+        return Step(node, node.all_input_nodes[0], [])
+    if node.target is softmax_over:
+        _check_tensors(node)
+        _, first, last, log = node.args
+        assert isinstance(first, int) and isinstance(last, int)
+        op = Op("log_softmax" if log else "softmax", {"dim": list(range(first, last + 1))})
+        return Step(node, node.all_input_nodes[0], [op])
+
+    name = getattr(op_of(node), "__name__", "")
+    if getattr(node.target, "namespace", "") != "aten" or name not in _RULES:
+        raise UnsupportedError(_HINTS.get(name, "kgen has no such op"))
+    _check_tensors(node)
+    arguments = _named_arguments(node)
+    source = arguments.pop(next(iter(arguments)))
+    _require(isinstance(source, fx.Node), "its first operand is not a tensor")
+    return Step(node, source, _RULES[name](name, arguments, node))
+
+
+def _require(condition: bool, reason: str) -> None:
+    if not condition:
+        raise UnsupportedError(reason)
+
+
+def _check_tensors(node: fx.Node) -> None:
+    for value in map(value_of, (*node.all_input_nodes, node)):
+        _require(isinstance(value, Tensor), "it takes or gives a number that a tensor decides")
+        _require(value.dtype == torch.float32, f"it uses {value.dtype}, and kgen only float32")
+        _require(value.layout == torch.strided, "it uses a sparse tensor")
+        _require(all(isinstance(size, int) for size in value.shape), "its shape depends on data")
+        _require(value.numel() > 0, "it uses an empty tensor")
+        _require(value.ndim <= _MAX_RANK, f"it uses a tensor of more than {_MAX_RANK} axes")
+    if value_of(node) is not node.meta["val"]:
+        is_first = (user.target is operator.getitem and user.args[1] == 0 for user in node.users)
+        _require(all(is_first), "its indices or statistics are used")
+
+
+def _named_arguments(node: fx.Node) -> Arguments:
+    schema = node.target._schema.arguments  # type: ignore[union-attr]
+    named = {parameter.name: parameter.default_value for parameter in schema}
+    return named | dict(zip(named, node.args, strict=False)) | node.kwargs
+
+
+def _picked(arguments: Arguments, *names: str) -> Arguments:
+    """An empty list, like None, stands for the default."""
+    return {name: arguments[name] for name in names if arguments.get(name) not in (None, [])}
+
+
+def _sizes(arguments: Arguments, *names: str) -> Arguments:
+    """Sizes for each spatial axis, with one number for equal ones."""
+    return {
+        name: sizes[0] if isinstance(sizes, list) and len(set(sizes)) == 1 else sizes
+        for name, sizes in _picked(arguments, *names).items()
+    }
+
+
+def _without_defaults(arguments: Arguments, **defaults: object) -> Arguments:
+    return {name: value for name, value in arguments.items() if value != defaults.get(name)}
+
+
+def _convolution(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    shape = value_of(arguments["weight"]).shape
+    channels = shape[1] * arguments["groups"] if "transpose" in name else shape[0]
+    windows = "kernel_size", "stride", "padding", "output_padding", "dilation", "groups"
+    given = {
+        "out_channels": channels,
+        **_sizes(arguments | {"kernel_size": list(shape[2:])}, *windows),
+        "bias": arguments["bias"] is not None,
+    }
+    usual = {"stride": 1, "padding": 0, "output_padding": 0, "dilation": 1, "groups": 1}
+    given = _without_defaults(given, **usual, bias=True)
+    return [Op(name, given, _picked(arguments, "weight", "bias"))]
+
+
+def _linear(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    weights = _picked(arguments, "weight", "bias")
+    shape = value_of(weights["weight"]).shape
+    _require(len(shape) == 2, "its weight is not a matrix")
+    if "bias" in weights:
+        _require(value_of(weights["bias"]).shape == shape[:1], "its bias is broadcast")
+    given = {"out_features": shape[0], "bias": "bias" in weights}
+    return [Op(name, _without_defaults(given, bias=True), weights)]
+
+
+def _norm(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    weights = _picked(arguments, "weight", "bias")
+    given = _picked(arguments, "num_groups", "normalized_shape", "eps")
+    if name == "layer_norm":
+        _require("weight" in weights or not weights, "it has a bias and no weight")
+        given |= {"elementwise_affine": "weight" in weights, "bias": "bias" in weights}
+        return [Op(name, given, weights)]
+
+    _require(len(weights) != 1, "it has only one of weight and bias")
+    given["affine"] = bool(weights)
+    if name == "group_norm":
+        return [Op(name, given, weights)]
+    statistics = _picked(arguments, "running_mean", "running_var")
+    uses_own = arguments.get("training") or arguments.get("use_input_stats")
+    _require(not (uses_own and statistics), _HINTS["_native_batch_norm_legit_functional"])
+    if uses_own and name == "instance_norm":
+        return [Op(name, given, weights)]
+    return [
+        Op("batch_norm", given | ({"training": True} if uses_own else {}), weights | statistics)
+    ]
+
+
+def _pool(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    _require(arguments.get("divisor_override") is None, "it has a divisor_override")
+    given = _sizes(arguments, "kernel_size", "stride", "padding", "dilation", "output_size")
+    given |= _picked(arguments, "ceil_mode", "count_include_pad")
+    usual = {"padding": 0, "dilation": 1, "ceil_mode": False, "count_include_pad": True}
+    return [Op(name, _without_defaults(given, **usual, stride=given.get("kernel_size")))]
+
+
+_SPELLINGS = {"subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div"}
+
+
+def _binary(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    _require(arguments.get("rounding_mode") is None, "it has a rounding_mode")
+    other, alpha = arguments["other"], arguments.get("alpha", 1)
+    if not isinstance(other, fx.Node):
+        other = float(other)
+    if name == "rsub":
+        return [
+            Op("neg") if alpha == 1 else Op("mul", {"other": -alpha}),
+            Op("add", {"other": other}),
+        ]
+    if alpha != 1:
+        _require(isinstance(other, float), "it scales a tensor by alpha")
+        other *= alpha
+    return [Op(_SPELLINGS.get(name, name), {"other": other})]
+
+
+def _map(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    """ATen and the spec have the same names for the parameters."""
+    are_numbers = not any(isinstance(value, fx.Node) for value in arguments.values())
+    _require(are_numbers, "a parameter of it is a tensor")
+    for scale in ("scale", "input_scale"):  # elu's
+        _require(arguments.pop(scale, 1) == 1, "it is scaled")
+    if name == "square":
+        return [Op("pow", {"exponent": 2})]
+    name = "clamp" if name.startswith(("clamp", "clip")) else name
+    return [Op(name, _without_defaults(arguments, approximate="none"))]
+
+
+def _reduction(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    if "other" in arguments:  # torch.max(a, b)
+        return _binary(name + "imum", arguments, node)
+    given = _without_defaults(_picked(arguments, "dim", "keepdim"), keepdim=False)
+    return [Op("a" + name if name in ("max", "min") else name, given)]
+
+
+def _reshape(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    shape = list(value_of(node).shape)
+    return [Op("reshape", {"shape": [-1, *shape[1:]] if shape else []})]
+
+
+def _identity(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    return []
+
+
+def _rules(*groups: tuple[Callable[[str, Arguments, fx.Node], list[Op]], str]) -> dict[str, Any]:
+    """A # in a name stands for 1, 2 and 3."""
+    return {
+        name.replace("#", rank): rule
+        for rule, names in groups
+        for name in names.split()
+        for rank in "123"
+    }
+
+
+_RULES = _rules(
+    (_convolution, "conv#d conv_transpose#d"),
+    (_linear, "linear"),
+    (_norm, "group_norm layer_norm instance_norm"),
+    (_norm, "_native_batch_norm_legit _native_batch_norm_legit_no_training"),
+    (_pool, "max_pool#d avg_pool#d adaptive_avg_pool#d"),
+    (_binary, "add sub rsub mul div minimum maximum " + " ".join(_SPELLINGS)),
+    (_map, "neg abs reciprocal exp log sqrt rsqrt pow square clamp clamp_min clamp_max clip"),
+    (_map, "relu relu6 leaky_relu elu gelu silu mish sigmoid tanh softplus"),
+    (_map, "hardtanh hardswish hardsigmoid"),
+    (_reduction, "sum mean amax amin max min logsumexp softmax log_softmax"),
+    (_reshape, " ".join(op.__name__ for op in RESHAPES)),
+    (_identity, "clone alias detach"),
+)
+
+_IN_TRAINING = "it is in training mode; call eval() on the module"
+_HINTS = {
+    "_native_batch_norm_legit_functional": _IN_TRAINING,
+    "native_dropout": _IN_TRAINING,
+    "bernoulli": "it draws random numbers; for a dropout, call eval() on the module",
+    "copy_": "it changes an input or the module's state in place",
+}
+
+
+def describe(node: fx.Node) -> str:
+    """The op, and the submodule that it is in."""
+    op = getattr(op_of(node), "__name__", str(node.target))
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    return f"{op} in {paths[-1]}" if paths and paths[-1] else op

@@ -1,0 +1,96 @@
+"""Cutting a traced graph into the parts that kgen runs, and putting calls in their place."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import fx
+
+from kgen._errors import UnsupportedError
+from kgen._ops import Step, translate
+from kgen._spec import Spec, write_spec
+
+
+@dataclass
+class Part:
+    """Steps that feed one another, with at most one convolution or linear layer.
+
+    Kernels end at the next such layer anyway. Cutting there lets each have its own tile, and lets
+    equal layers share a program.
+    """
+
+    steps: dict[fx.Node, Step] = field(default_factory=dict)
+    views: list[fx.Node] = field(default_factory=list)  # of its results; PyTorch's cost nothing
+
+    def holds_any(self, nodes: list[fx.Node]) -> bool:
+        return any(node in self.steps for node in nodes)
+
+    def takes(self, step: Step) -> bool:
+        is_second = step.is_contraction and any(own.is_contraction for own in self.steps.values())
+        return self.holds_any(step.operands) and not self.holds_any(step.weights) and not is_second
+
+    def shed_last_views(self) -> None:
+        for node, step in reversed(list(self.steps.items())):
+            if step.is_view and not self.holds_any(list(node.users)):
+                del self.steps[node]
+                self.views.insert(0, node)
+
+    def spec(self, parameters: set[fx.Node]) -> Spec:
+        """Its names say nothing of the model, so that equal parts have equal specs."""
+        operands = (node for step in self.steps.values() for node in step.operands)
+        outer = [node for node in dict.fromkeys(operands) if node not in self.steps]
+        inputs = [node for node in outer if node not in parameters] or outer
+        params = [node for node in outer if node not in inputs]
+        return write_spec(
+            list(self.steps.values()),
+            dict.fromkeys(inputs, "x"),
+            {node: f"param_{index}" for index, node in enumerate(params)},
+            [node for node in self.steps if any(user not in self.steps for user in node.users)],
+        )
+
+    def replace(self, spec: Spec, run: Callable[..., object]) -> None:
+        """`run` takes the spec's inputs and then its weights, and gives its outputs by name.
+        Later parts must be replaced first, as they refer to the nodes of this one."""
+        last = next(reversed(self.steps))
+        graph = last.graph
+        with graph.inserting_after(last):
+            place = call = graph.call_function(run, (*spec.inputs.values(), *spec.weights.values()))
+        for name, node in spec.outputs.items():
+            with graph.inserting_after(place):
+                place = graph.call_function(operator.getitem, (call, name))
+            node.replace_all_uses_with(place)
+        for view in self.views:
+            place.append(view)
+            place = view
+        for node in reversed(self.steps):
+            graph.erase_node(node)
+
+
+def partition(
+    graph: fx.Graph, check: Callable[[fx.Node], None]
+) -> tuple[list[Part], dict[fx.Node, str]]:
+    """The parts in order, and the reason for each op that is left out. `check` may refuse more."""
+    parts: list[Part] = []
+    left: dict[fx.Node, str] = {}
+    current = Part()
+    for node in graph.nodes:
+        if not node.op.startswith("call_"):
+            continue
+        step: Step | None
+        try:
+            step = translate(node)
+            if node.target is not operator.getitem:
+                check(node)
+        except UnsupportedError as error:
+            step, left[node] = None, str(error)
+
+        if step and current.takes(step):
+            current.steps[node] = step
+        elif step and step.ops and not step.is_view:
+            current = Part({node: step})
+            parts.append(current)
+        elif current.holds_any(node.all_input_nodes):
+            current = Part()  # its results are needed from here on
+    for part in parts:
+        part.shed_last_views()
+    return parts, left

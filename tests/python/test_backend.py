@@ -1,0 +1,134 @@
+"""torch.compile(backend="kgen"), with CPU tensors on the emulator."""
+
+import copy
+
+import pytest
+import timm
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import kgen
+from bench.problem import LEAST_TOLERANCE, error_of, truncated_to_tf32
+from tests.python.modules import Lambda, assert_close, block, block_input
+
+
+def compiled(module, dynamic=None, **options):
+    return torch.compile(
+        module, backend="kgen", dynamic=dynamic, options={"emulator": True, **options}
+    )
+
+
+def with_ops(function, *arguments):
+    """Its result, and the ops with which PyTorch computed, as the profiler saw them."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        result = function(*arguments)
+    on_data = (event for event in profile.events() if event.name.startswith("aten::"))
+    return result, {event.name.removeprefix("aten::") for event in on_data}
+
+
+def test_what_is_left_is_named_with_its_reason():
+    def forward(m, x):
+        y = m.block(x)
+        flat = y.flatten(1)  # a view of one part's result, made before that part ends
+        z = (y * 2).cumsum(1) + y.sin()
+        return z.double().relu().float(), flat, x.view(-1)
+
+    module, x = Lambda(forward, block=block()), block_input()
+    fast = compiled(module)
+    with pytest.warns(kgen.FallbackWarning) as caught:
+        fast(x)
+    (warning,) = (str(each.message) for each in caught if each.category is kgen.FallbackWarning)
+    assert "1 x cumsum: kgen has no such op" in warning and "1 x sin" in warning
+    assert "1 x relu: it uses torch.float64" in warning and "conv" not in warning
+
+    outputs, ops = with_ops(fast, x)
+    assert {"cumsum", "sin"} <= ops and not ops & {"conv2d", "mul", "add"}
+    for actual, expected in zip(outputs, module(x), strict=True):
+        assert_close(actual, expected)
+    assert outputs[2].data_ptr() == x.data_ptr()
+
+
+@pytest.mark.filterwarnings("ignore::kgen.FallbackWarning")
+def test_side_effects_strides_and_computed_weights_stay_as_in_pytorch():
+    def forward(m, x):
+        y = F.linear(x.transpose(1, 2), m.w * m.w)
+        x.mul_(2)
+        m.calls += 1
+        return m.bn(y), x.transpose(1, 2).relu().transpose(1, 2).view(-1)
+
+    parts = {"w": nn.Parameter(torch.randn(4, 6)), "calls": nn.Buffer(torch.zeros(()))}
+    module, x = Lambda(forward, bn=nn.BatchNorm1d(5), **parts).train(), torch.randn(3, 6, 5)
+    twin, twin_x = copy.deepcopy(module), x.clone()
+    fast = compiled(module, precision="fp32")
+    for _ in range(2):
+        outputs, ops = with_ops(fast, x)
+        torch.testing.assert_close(outputs, twin(twin_x), rtol=1e-4, atol=1e-4)
+    assert "linear" not in ops
+    torch.testing.assert_close((x, module.state_dict()), (twin_x, twin.state_dict()))
+
+
+def test_dynamic_shapes_changed_weights_and_a_second_instance():
+    module, other = block(), block()
+    fast = compiled(module, dynamic=True)
+    for batch in (2, 3):
+        x = block_input(batch)
+        module.conv.weight.data.neg_()
+        assert_close(fast(x), module(x))
+    with torch.inference_mode():
+        assert_close(compiled(other, dynamic=True)(x), other(x))
+    assert "conv2d" not in with_ops(fast, x)[1]
+
+
+def test_a_number_that_keeps_changing_is_never_stale_and_stops_being_compiled():
+    fast, x = compiled(lambda x, gain: x * gain, dynamic=True), torch.randn(2, 3)
+    with torch._dynamo.config.patch(recompile_limit=2):
+        for gain in (1.5, 2.5):
+            assert torch.equal(fast(x, gain), x * gain)
+        with pytest.warns(kgen.FallbackWarning, match="recompile_limit"):
+            assert torch.equal(fast(x, 3.5), x * 3.5)
+
+
+def test_gradients_are_never_lost():
+    module, x = block(), block_input()
+    with torch.enable_grad(), pytest.warns(kgen.FallbackWarning, match="autograd is recording"):
+        compiled(module)(x).sum().backward()
+    assert module.conv.weight.grad.any()
+
+    def forward(m, x):
+        with torch.enable_grad():
+            return m.block(x)
+
+    with pytest.warns(kgen.FallbackWarning, match="turns autograd on"):
+        assert compiled(Lambda(forward, block=module))(x).grad_fn
+
+
+def test_cpu_tensors_stay_in_pytorch_unless_the_emulator_is_asked_for():
+    module, x = block(), block_input()
+    with pytest.warns(kgen.FallbackWarning, match="conv2d.*on cpu.*emulator=True"):
+        assert torch.equal(torch.compile(module, backend="kgen")(x), module(x))
+    torch.compiler.reset()
+    with pytest.raises(Exception, match="no option 'tuned'; it has precision, tune"):
+        compiled(module, tuned=True)(x)
+
+
+def test_a_pretrained_resnet18_runs_wholly_in_kgen():
+    try:
+        model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    except OSError as error:
+        pytest.skip(f"its weights cannot be had from Hugging Face: {error}")
+    image = F.interpolate(torch.randn(1, 3, 14, 14), size=224, mode="bicubic")
+
+    fast = compiled(model, frozen=True)
+    logits = fast(image)  # a FallbackWarning would fail the test
+
+    reference = copy.deepcopy(model).double()
+    expected = reference(image.double())
+    for layer in reference.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.weight.copy_(truncated_to_tf32(layer.weight))
+            layer.register_forward_pre_hook(lambda _, inputs: truncated_to_tf32(inputs[0]))
+    tolerance = max(LEAST_TOLERANCE, 4 * error_of(reference(image.double()), expected))
+    print(f"error {error_of(logits, expected):.2g}, tolerance {tolerance:.2g}", logits.topk(5))
+    assert_close(logits, expected, tolerance)
+    assert logits.topk(5).indices.tolist() == model(image).topk(5).indices.tolist()
