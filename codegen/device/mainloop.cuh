@@ -5,6 +5,9 @@
 //
 // A tile is Tile::kSteps steps through the input channels; a step is Tile::kPasses stages.
 
+// A large lambda is otherwise inlined so late that the accumulators stay in local memory.
+#define KGEN_INLINE __attribute__((always_inline))
+
 // What one stage of a step holds.
 struct Pass {
   int depth;        // of its box, from the tile's origin
@@ -91,7 +94,7 @@ struct Producer {
     const bool starts_next_team = team + 1 < Tile::kTeams && thread == 0;
     unsigned stages = 0;
     Cursor<Tile::kRingDepth> cursor;
-    for_each_tile<Tile>(team, batch, [&](unsigned tile) {
+    for_each_tile<Tile>(team, batch, [&](unsigned tile) KGEN_INLINE {
       const Box origin = Tile::origin(tile);
 #pragma unroll 1
       for (unsigned step = 0; step < Tile::kSteps; ++step) {
@@ -253,7 +256,7 @@ __device__ __forceinline__ void mainloop(const Input& input, const float* packed
     Ring<Tile, Sums> ring{shared, team, Tile::thread_offset(members)};
     if constexpr (!Tile::kStreamed) shared.ready(0).wait(0);
 
-    for_each_tile<Tile>(team, batch, [&](unsigned tile) {
+    for_each_tile<Tile>(team, batch, [&](unsigned tile) KGEN_INLINE {
       Sums sums;
       sums.begin_tile();
 #pragma unroll 1

@@ -252,7 +252,8 @@ Launches write_tensor_kernel(const KernelWriter& writer) {
   signature.reads("weights", packed);
   writer.open_kernel(signature, launches.kernel);
   code.open(
-      "const auto epilogue = [=](const float* acc, unsigned block, Team<Tile::kTeamThreads> team)");
+      "const auto epilogue = [=](const float* acc, unsigned block, Team<Tile::kTeamThreads> team) "
+      "KGEN_INLINE");
   code.append(
       layout.declarations(layout.at_level(Level::kThread) | layout.at_level(Level::kBlock)));
   writer.epilogue();
