@@ -39,7 +39,7 @@ extern "C" {
  *
  *   shared-race  global-race  uninitialized-shared  uninitialized-global  read-before-completion
  *   stage-reuse  proxy-fence  cp-async-proxy-fence+  read-proxy-fence+  wgmma-fence
- *   register-in-flight  transaction-count  pending-at-exit
+ *   register-in-flight  transaction-count  ambiguous-phase  pending-at-exit
  *   out-of-bounds*  misaligned*  deadlock*  barrier-misuse*  register-budget*  illegal-operand*
  *   trap*
  */

@@ -56,6 +56,21 @@ void Order::release(uint32_t warp, Clock& into) {
   raise(into, warp, tick(warp));
 }
 
+void Order::release_progress(uint32_t warp, Clock& into) {
+  const Clock& clock = warps_[warp].clock;
+  for (uint32_t other = 0; other < num_warps_; ++other) {
+    raise(into, progress(other), std::max(clock[other], clock[progress(other)]));
+  }
+  raise(into, progress(warp), tick(warp));
+  for (Agent mbarrier = first_mbarrier(); mbarrier < clock.size(); ++mbarrier) {
+    raise(into, mbarrier, clock[mbarrier]);
+  }
+}
+
+bool Order::shows_progress(const Clock& clock, uint32_t warp, Time time) const {
+  return progress(warp) < clock.size() && std::max(clock[warp], clock[progress(warp)]) >= time;
+}
+
 void Order::proxy_fence(uint32_t warp) {
   const Clock& clock = warps_[warp].clock;
   for (uint32_t other = 0; other < num_warps_; ++other) {

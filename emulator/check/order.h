@@ -55,6 +55,9 @@ class Order {
   void release(uint32_t warp, Clock& into);  // speaks for all of the warp's lanes
   void acquire(uint32_t warp, const Clock& from) { join(warps_[warp].clock, from); }
   void proxy_fence(uint32_t warp);
+  // For an arrival that does not publish the warp's own accesses, but still shows how far it got.
+  void release_progress(uint32_t warp, Clock& into);
+  bool shows_progress(const Clock& clock, uint32_t warp, Time time) const;
 
   // Flags in memory order accesses only together with fences (PTX ISA 8.8, release and acquire
   // patterns). All of a block's flags are treated as one.
@@ -78,7 +81,8 @@ class Order {
     return first_bulk_ + 2 * num_warps_ + (agent < num_warps_ ? agent : agent - first_bulk_);
   }
   Agent consumed(uint32_t warp) const { return first_bulk_ + 4 * num_warps_ + warp; }
-  Agent first_mbarrier() const { return first_bulk_ + 5 * num_warps_; }
+  Agent progress(uint32_t warp) const { return first_bulk_ + 5 * num_warps_ + warp; }
+  Agent first_mbarrier() const { return first_bulk_ + 6 * num_warps_; }
 
   uint32_t num_warps_ = 0;
   Agent first_bulk_ = 0;

@@ -65,18 +65,20 @@ Mask expect_bytes(Warp& warp, const Instruction& instruction, Mask active) {
 Mask arrive(Warp& warp, const Instruction& instruction, Mask active) {
   const auto& options = instruction.options<MbarrierOptions>();
   Block& block = warp.block;
-  for_each_barrier(warp, instruction, 1, active,
-                   [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
-                     uint32_t count = warp.word(instruction.operands[2], actor.lane);
-                     if (is_first && options.releases && block.checks())
-                       block.order.release(warp.index, barrier.gathering);
-                     block.mbarriers.prepare_arrival(actor, barrier);
-                     warp.set_bits(instruction.operands[0], actor.lane, barrier.phase);
-                     if (options.expects_bytes)
-                       block.mbarriers.expect_bytes(actor, barrier, std::exchange(count, 1));
-                     if (options.drops) barrier.count -= count;
-                     block.mbarriers.arrive(actor, barrier, count);
-                   });
+  for_each_barrier(
+      warp, instruction, 1, active, [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
+        uint32_t count = warp.word(instruction.operands[2], actor.lane);
+        if (is_first && block.checks()) {
+          options.releases ? block.order.release(warp.index, barrier.gathering)
+                           : block.order.release_progress(warp.index, barrier.gathering);
+        }
+        block.mbarriers.prepare_arrival(actor, barrier);
+        warp.set_bits(instruction.operands[0], actor.lane, barrier.phase);
+        if (options.expects_bytes)
+          block.mbarriers.expect_bytes(actor, barrier, std::exchange(count, 1));
+        if (options.drops) barrier.count -= count;
+        block.mbarriers.arrive(actor, barrier, count);
+      });
   return kDone;
 }
 
@@ -91,7 +93,7 @@ Mask wait(Warp& warp, const Instruction& instruction, Mask active) {
                    [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
                      const uint64_t parity = warp.bits(instruction.operands[2], actor.lane) & 1;
                      if (is_first || parity != last_parity)
-                       passes = warp.block.mbarriers.try_pass(warp, barrier, parity);
+                       passes = warp.block.mbarriers.try_pass(actor, barrier, parity);
                      last_parity = parity;
                      if (passes) passed |= kLaneBit[actor.lane];
                    });
@@ -107,11 +109,15 @@ Mask wait(Warp& warp, const Instruction& instruction, Mask active) {
 Mask arrive_after_copies(Warp& warp, const Instruction& instruction, Mask active) {
   Block& block = warp.block;
   const Time time = warp.copies.hand_over();
-  for_each_barrier(warp, instruction, 0, active, [&](const Actor& actor, Mbarrier& barrier, bool) {
-    Order::raise(barrier.gathering, block.order.copies(warp.index), time);
-    if (!instruction.options<MbarrierOptions>().adds_arrival)
-      block.mbarriers.arrive(actor, barrier, 1);
-  });
+  for_each_barrier(warp, instruction, 0, active,
+                   [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
+                     if (is_first && block.checks()) {
+                       block.order.release_progress(warp.index, barrier.gathering);
+                       Order::raise(barrier.gathering, block.order.copies(warp.index), time);
+                     }
+                     if (!instruction.options<MbarrierOptions>().adds_arrival)
+                       block.mbarriers.arrive(actor, barrier, 1);
+                   });
   return kDone;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "emulator/base/text.h"
 #include "emulator/machine/access.h"
@@ -103,6 +104,7 @@ void Mbarriers::arrive(const Actor& actor, Mbarrier& barrier, uint32_t count) {
                 {actor.party(concat("brings ", count))});
   }
   barrier.pending -= count;
+  barrier.last_arrival = actor;
   complete_phase_if_due(barrier);
   block_.note_progress();
 }
@@ -111,6 +113,13 @@ void Mbarriers::complete_phase_if_due(Mbarrier& barrier) {
   if (barrier.pending != 0 || barrier.landed_bytes != barrier.expected_bytes) return;
   if (barrier.issued_bytes > barrier.landed_bytes) report_byte_count(barrier);
   Order::raise(barrier.gathering, barrier.agent, barrier.time++);
+  for (int warp : Lanes{std::exchange(barrier.waited_warps, 0)}) {
+    const Mbarrier::Wait& wait = barrier.waits[warp];
+    if (block_.order.shows_progress(barrier.gathering, warp, wait.time)) continue;
+    report_ambiguous_phase(
+        barrier, wait.actor,
+        "the next phase can complete before this wait looks, which would then hang");
+  }
   barrier.released = barrier.gathering;
   ++barrier.phase;
   barrier.pending = barrier.count;
@@ -118,11 +127,31 @@ void Mbarriers::complete_phase_if_due(Mbarrier& barrier) {
   barrier.expected_bytes = barrier.landed_bytes = 0;
 }
 
-bool Mbarriers::try_pass(const Warp& warp, Mbarrier& barrier, uint32_t parity) {
+// A parity names every second phase. So a wait for phase n must come after phase n - 1 completes,
+// and before phase n + 1 does, on every schedule and not only on this one.
+bool Mbarriers::try_pass(const Actor& actor, Mbarrier& barrier, uint32_t parity) {
   if ((barrier.phase & 1) == (parity & 1)) return false;
   barrier.observed_time = barrier.time - 1;
-  if (block_.checks()) block_.order.acquire(warp.index, barrier.released);
+  if (!block_.checks()) return true;
+  const uint32_t warp = actor.warp->index;
+  if (barrier.phase >= 2 && !block_.order.knows(warp, barrier.agent, barrier.time - 2)) {
+    report_ambiguous_phase(
+        barrier, actor,
+        "this wait can come before the previous phase completes, and would then pass at once");
+  }
+  barrier.waited_warps |= kLaneBit[warp];
+  barrier.waits[warp] = {actor, block_.order.now(warp)};
+  block_.order.acquire(warp, barrier.released);
   return true;
+}
+
+// Postponed, because a race that the same mistake causes makes the clearer report.
+void Mbarriers::report_ambiguous_phase(const Mbarrier& barrier, const Actor& waiter,
+                                       std::string_view how) {
+  if (block_.has_postponed_report() || !block_.wants(Hazard::kAmbiguousPhase, *waiter.instruction))
+    return;
+  block_.report_later(Hazard::kAmbiguousPhase, concat("at ", name_of(barrier), ", ", how),
+                      {waiter.party("waits"), barrier.last_arrival.party("arrived last")});
 }
 
 Time Mbarriers::start_copy(const Actor& actor, Mbarrier& barrier, uint32_t bytes) {

@@ -1,6 +1,7 @@
 // The block's mbarrier objects (PTX ISA 9.7.13.15), and the copies that signal them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -33,6 +34,14 @@ struct Mbarrier {
   Clock gathering;
   Clock released;
 
+  struct Wait {
+    Actor actor;
+    Time time;
+  };
+  Mask waited_warps = 0;  // those that have passed a wait since the last phase completed
+  std::array<Wait, kWarpSize> waits;
+
+  Actor last_arrival;
   Actor last_expectation;
   Actor last_copy;
   Time last_copy_time = 0;
@@ -53,7 +62,7 @@ class Mbarriers {
   void expect_bytes(const Actor& actor, Mbarrier& barrier, uint32_t bytes);
   void arrive(const Actor& actor, Mbarrier& barrier, uint32_t count);
   // Whether the phase of this parity is over; if so, the warp learns what it published.
-  bool try_pass(const Warp& warp, Mbarrier& barrier, uint32_t parity);
+  bool try_pass(const Actor& actor, Mbarrier& barrier, uint32_t parity);
 
   // A copy signals its barrier as late as it can, which shows up the most bugs: when nothing else
   // can run. Returns the time of the copy on the barrier's agent.
@@ -71,6 +80,7 @@ class Mbarriers {
   };
 
   void complete_phase_if_due(Mbarrier& barrier);
+  void report_ambiguous_phase(const Mbarrier& barrier, const Actor& waiter, std::string_view how);
   void report_byte_count(const Mbarrier& barrier);
 
   Block& block_;

@@ -158,6 +158,29 @@ TEST_F(Hazards, CopiesCanSignalAnMbarrier) {
                 wait.c_str(), "read-before-completion", {.threads = 64});
 }
 
+// Both kernels happen to work on the schedule that runs.
+TEST_F(Hazards, AParityThatCouldMeanAnotherPhase) {
+  const std::string start = R"(
+    @%p7 mbarrier.init.shared.b64 [%smem], 1; bar.sync 0; setp.eq.u32 %p1, %t, 32; )";
+  const auto wait = [](const std::string& parity) {
+    return "{ WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [%smem], " + parity +
+           "; @!%p0 bra WAIT; }";
+  };
+  const std::string arrive = "@%p1 mbarrier.arrive.shared.b64 _, [%smem];";
+  const std::string dawdle =
+      "mov.u32 %r0, 0; SPIN: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 5000; @%p0 bra SPIN;";
+  // A slow warp 0 would find both phases over, and wait for ever.
+  const std::string late = start + arrive + wait("0") + "bar.sync 1;" + dawdle + arrive;
+  EXPECT_EQ(verdict_of(late, {.threads = 64}), "");
+  EXPECT_EQ(verdict_of(replaced(late, "bar.sync 1;", ""), {.threads = 64}), "ambiguous-phase");
+  // A quick warp 0 would take the fresh barrier's phase -1 for phase 1.
+  const std::string early = start + arrive + "setp.eq.u32 %p2, %warp, 0; @%p2 bra SKIP;" +
+                            wait("0") + arrive + "SKIP: bar.sync 1; @!%p2 ret;" + dawdle +
+                            wait("1");
+  EXPECT_EQ(verdict_of(early, {.threads = 64}), "");
+  EXPECT_EQ(verdict_of(replaced(early, "bar.sync 1;", ""), {.threads = 64}), "ambiguous-phase");
+}
+
 TEST_F(Hazards, ASeedShowsUpAWaitWhoseResultIsIgnored) {
   const std::string body = R"(
     @%p7 mbarrier.init.shared.b64 [%smem+512], 32; bar.sync 0; setp.eq.u32 %p0, %warp, 1; @%p0 bra WRITE;
