@@ -22,22 +22,18 @@ __device__ __forceinline__ void pin(T (&registers)[kCount]) {
   for (T& x : registers) pin(x);
 }
 
-// Pads a fragment. Literal zeros would share one register, which the compiler sets again at the top
-// of the loop while a product still reads it.
-__device__ __forceinline__ float own_zero() {
-  float zero;
-  asm volatile("mov.b32 %0, 0;" : "=f"(zero));
-  return zero;
-}
-
-// A `wgmma` takes A from four neighbouring registers. Where a word stands in several fragments,
-// ptxas copies it for every product, which triples the moves and the registers. So such a fragment
-// is made of values of its own: each `copy` clears other low bits, which in TF32 are zero already.
-__device__ __forceinline__ Fragment make_fragment(Floats<4> tf32, unsigned copy) {
+// A `wgmma` takes A from four neighbouring registers. Where a value stands in several fragments,
+// ptxas copies it for every product, until it runs out of registers. So such a fragment is made of
+// values of its own: each `copy` clears other low bits, which in TF32 are zero already. With only
+// four terms, the zeros that pad it are such low bits too.
+__device__ __forceinline__ Fragment make_fragment(const float (&tf32)[4], unsigned copy,
+                                                  int terms) {
   Fragment a;
 #pragma unroll
   for (unsigned i = 0; i < 4; ++i) {
-    a.at[i] = __float_as_uint(tf32.at[i]) & ~(copy == 0 ? 0 : (4 * copy + i) % 8192);
+    const unsigned low_bits = copy == 0 ? 0 : (4 * copy + i) % 8192;
+    a.at[i] = 2 * i < terms ? __float_as_uint(tf32[i]) & ~low_bits
+                            : __float_as_uint(tf32[i % 2]) & low_bits;
   }
   pin(a.at);
   return a;
@@ -119,12 +115,12 @@ struct Tf32Sums : Core {
 
   __device__ static float part(float x, int) { return round_to_tf32(x); }
 
-  __device__ static Fragment fragment(Floats<4> x, unsigned copy = 0) {
+  __device__ static Fragment fragment(Floats<4> x, unsigned copy = 0, int terms = 8) {
     if constexpr (!Tile::kTma) {  // which rounds as it loads
 #pragma unroll
       for (float& value : x.at) value = round_to_tf32(value);
     }
-    return make_fragment(x, copy);
+    return make_fragment(x.at, copy, terms);
   }
 
   __device__ void begin_tile() { pin(acc); }
@@ -164,7 +160,7 @@ struct Fp32Sums : Core {
     return {Core::weights(base, block), Core::weights(base, block + 1)};
   }
 
-  __device__ static Split fragment(Floats<4> x, unsigned copy = 0) {
+  __device__ static Split fragment(Floats<4> x, unsigned copy = 0, int terms = 8) {
     Floats<4> high, finite_high, low;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -172,7 +168,8 @@ struct Fp32Sums : Core {
       finite_high.at[i] = isfinite(high.at[i]) ? high.at[i] : 0.0f;
       low.at[i] = part(x.at[i], 1);
     }
-    return {make_fragment(high, copy), make_fragment(finite_high, copy), make_fragment(low, copy)};
+    return {make_fragment(high.at, copy, terms), make_fragment(finite_high.at, copy, terms),
+            make_fragment(low.at, copy, terms)};
   }
 
   __device__ void begin_tile() { pin(partial); }

@@ -184,12 +184,13 @@ class Builder {
             : lifted_state(owner);
     const unsigned threads = layout_.thread_mask(state.reduced);
     const int value = states_[owner] = add(std::move(state));
+    const int64_t registers = field_count(kind) * layout_.count(epilogue_.values[value].factors &
+                                                                layout_.at_level(Level::kRegister));
+    epilogue_.state_registers = std::max(epilogue_.state_registers, registers);
     if (threads >= kWarpLanes) {
       const int64_t writers = layout_.threads >> std::popcount(threads % kWarpLanes);
-      const int64_t states =
-          layout_.count(epilogue_.values[value].factors & layout_.at_level(Level::kRegister));
       epilogue_.scratch_bytes =
-          std::max(epilogue_.scratch_bytes, writers * states * field_count(kind) * kFloatBytes);
+          std::max(epilogue_.scratch_bytes, writers * registers * kFloatBytes);
     }
     return value;
   }

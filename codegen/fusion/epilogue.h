@@ -57,7 +57,8 @@ struct Store {
 struct Epilogue {
   std::vector<Value> values;  // operands first
   std::vector<Store> stores;
-  int64_t scratch_bytes = 0;  // of shared memory, for merges across warps
+  int64_t state_registers = 0;  // of the largest state
+  int64_t scratch_bytes = 0;    // of shared memory, for merges across warps
 };
 
 // How many partials each result of a cut reduction has, by the owner of its state.

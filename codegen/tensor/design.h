@@ -29,7 +29,10 @@ struct Design {
   int64_t row_floats() const;  // the input's innermost size
   int weight_parts() const { return is_fp32 ? 2 : 1; }
   int accumulator_registers() const;
-  int consumer_registers() const { return tile.teams * tile.warpgroups > 2 ? 160 : 232; }
+  // After `setmaxnreg`. Without it, all 384 threads have an equal share of the SM's registers.
+  int consumer_registers() const {
+    return !is_wgmma ? 168 : tile.teams * tile.warpgroups > 2 ? 160 : 232;
+  }
   int producer_registers() const { return tile.teams * tile.warpgroups > 2 ? 32 : 40; }
 
   // `wgmma` reads streamed weights until it retires, so such a stage is held into the next one.

@@ -14,9 +14,6 @@ namespace {
 
 using Group = std::vector<ProductRow>;
 
-// Two groups' fragments are in registers at once: one in flight, and one being loaded.
-constexpr int64_t kMaxGroupFragments = 3;
-
 // For `wgmma`, the products in commit groups of a few fragments. `mma.sync` has nothing in flight
 // but loads its weights into registers, so there each block's products stand together.
 std::vector<Group> make_groups(const Design& design, const Pass& pass) {
@@ -32,7 +29,8 @@ std::vector<Group> make_groups(const Design& design, const Pass& pass) {
     return {products};
   }
   const int64_t fragments = std::ssize(pass.fragments);
-  const int64_t each = design.is_fp32 ? 1 : std::min(kMaxGroupFragments, ceil_div(fragments, 2));
+  const int64_t each =
+      design.is_fp32 ? 1 : std::min<int64_t>(design.tile.group_fragments, ceil_div(fragments, 2));
   std::vector<Group> groups(ceil_div(fragments, each));
   for (const ProductRow& row : pass.products) groups[row.fragment / each].push_back(row);
   return groups;
@@ -86,9 +84,8 @@ class PassWriter {
                           word.height * design.pitch(1) + repeat + word.width);
   }
 
-  std::string load_word(const std::optional<Word>& word) {
-    if (!word) return "own_zero()";
-    const auto [first, place] = vector_of(design_.layer, *word);
+  std::string load_word(const Word& word) {
+    const auto [first, place] = vector_of(design_.layer, word);
     const auto [vector, is_new] = vectors_.emplace(first, vectors_.size());
     if (is_new) {
       code_.line("const auto x{} = stage.template load<{}>({});", vector->second,
@@ -101,8 +98,7 @@ class PassWriter {
   bool claim_words(const Fragment& fragment) {
     if (design_.layer.is_linear || design_.layer.axes[kWidth].step != 1) return false;
     for (size_t i = 0; i < fragment.size(); i += 2) {
-      const std::optional<Word>& word = fragment[i];
-      if (!word || word->width % 2 != 0 || claimed_.contains(*word)) return false;
+      if (fragment[i]->width % 2 != 0 || claimed_.contains(*fragment[i])) return false;
     }
     claimed_.insert({*fragment[0], *fragment[2]});
     return true;
@@ -110,11 +106,15 @@ class PassWriter {
 
   void load_fragment(int fragment) {
     if (!fragments_.insert(fragment).second) return;
-    const std::string words =
-        join(pass_.fragments[fragment], ", ", [&](const auto& word) { return load_word(word); });
-    const bool needs_copy = design_.is_wgmma && !claim_words(pass_.fragments[fragment]);
-    code_.line("const auto a{} = sums.fragment({{{}}}{});", fragment, words,
-               needs_copy ? kgen::format(", {}", fragment + 1) : "");
+    const Fragment& words = pass_.fragments[fragment];
+    std::vector<std::string> values;
+    for (const std::optional<Word>& word : words) {
+      if (word) values.push_back(load_word(*word));
+    }
+    const bool is_in_place =
+        values.size() == words.size() && (!design_.is_wgmma || claim_words(words));
+    code_.line("const auto a{} = sums.fragment({{{}}}{});", fragment, join(values, ", "),
+               is_in_place ? "" : kgen::format(", {}, {}", fragment + 1, 2 * values.size()));
   }
 
   void multiply(const ProductRow& row) {

@@ -10,7 +10,8 @@ std::string Tile::name() const {
   if (step.quad_axis != StepShape::kChannelQuads) text += "dh"[step.quad_axis];
   if (step.splits_depth) text += "-planes";
   if (streamed) text += "-streamed";
-  return text + kgen::format("-ring{}{}", ring_depth, swizzled ? "-swizzled" : "");
+  return text +
+         kgen::format("-ring{}-g{}{}", ring_depth, group_fragments, swizzled ? "-swizzled" : "");
 }
 
 std::vector<std::pair<std::string, int64_t>> Tile::parameters() const {
@@ -29,7 +30,8 @@ std::vector<std::pair<std::string, int64_t>> Tile::parameters() const {
           {"splits_depth", step.splits_depth},
           {"streamed", streamed},
           {"swizzled", swizzled},
-          {"ring_depth", ring_depth}};
+          {"ring_depth", ring_depth},
+          {"group_fragments", group_fragments}};
 }
 
 }  // namespace kgen::codegen

@@ -38,6 +38,9 @@ struct Tile {
   bool streamed = false;  // weights come with each stage, in place of staying in shared memory
   bool swizzled = false;  // weights are under the 128-byte swizzle
   int ring_depth = 2;
+  // The fragments of one commit group. Two groups' are in registers at once: one in flight, and one
+  // being loaded.
+  int group_fragments = 3;
 
   int team_threads() const { return 128 * warpgroups; }
   std::string name() const;

@@ -23,13 +23,13 @@ constexpr int kMaxRepeats = 16;
 constexpr int kMaxRingDepth = 8;
 constexpr int64_t kMaxResidentSlices = 16;  // more would leave SMs without a block
 constexpr int64_t kMaxStepProducts = 400;   // bounds the code, and the time to compile it
+constexpr int kOtherRegisters = 40;         // an epilogue's addresses and temporaries
 constexpr size_t kShapesKept = 12;
 constexpr size_t kShapesOfOneKind = 3;  // with the same channels, teams and place for weights
 
 // The accumulator registers that leave a consumer room for its fragments and its epilogue.
 int accumulator_budget(const Design& design) {
-  const bool is_roomy = design.is_wgmma && design.consumer_registers() > 200;
-  return (is_roomy ? 128 : 64) / design.weight_parts();
+  return (design.consumer_registers() > 200 ? 128 : 64) / design.weight_parts();
 }
 
 // The layer's channels in equal slices, for each width that a product may have.
@@ -244,8 +244,8 @@ class Enumerator {
     }
   }
 
-  // Adds the shape with its deepest ring, in both forms of weights, and with a shallower ring.
-  // Only hardware can tell these apart.
+  // Adds the shape with its deepest ring, in both forms of weights, with a shallower ring, and with
+  // longer commit groups. Only hardware can tell these apart.
   bool offer(Design design, TileSpace& space) {
     derive(design);
     const Layout layout = tensor_layout(graph_, kernel_, design).layout;
@@ -254,6 +254,10 @@ class Enumerator {
       return false;
     }
     ScheduledKernel scheduled = attach_epilogue(graph_, kernel_, design, layout);
+    if (design.accumulator_registers() + scheduled.epilogue.state_registers + kOtherRegisters >
+        design.consumer_registers()) {
+      return false;
+    }
     Tile& tile = scheduled.design->tile;
 
     const size_t before = space.choices.size();
@@ -265,6 +269,11 @@ class Enumerator {
     if (design.is_wgmma) add_if_it_fits(true, kMaxRingDepth);
     add_if_it_fits(false, kMaxRingDepth);
     if (tile.ring_depth > 2) add_if_it_fits(false, (tile.ring_depth + 1) / 2);
+    if (design.is_wgmma && !design.is_fp32 &&
+        std::ssize(design.passes->front().fragments) >= 3 * tile.group_fragments) {
+      tile.group_fragments *= 2;
+      add_if_it_fits(false, kMaxRingDepth);
+    }
     return space.choices.size() > before;
   }
 
