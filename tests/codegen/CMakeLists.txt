@@ -1,0 +1,13 @@
+add_library(kgen_codegen_testing STATIC harness.cpp)
+target_link_libraries(kgen_codegen_testing PUBLIC kgen_testing kgen_tuner kgen_sass)
+
+kgen_test(codegen_test
+  SOURCES headline_test.cpp layers_test.cpp planted_bugs_test.cpp plain_test.cpp work_test.cpp
+  LINKS kgen_codegen_testing
+  DEPENDS kgen_emulator)
+
+kgen_test(codegen_sweep_test
+  SOURCES every_tile_test.cpp
+  LINKS kgen_codegen_testing
+  DEPENDS kgen_emulator
+  LABELS slow)

@@ -1,0 +1,79 @@
+#include "tests/codegen/harness.h"
+
+#include <algorithm>
+
+#include "compiler/lower.h"
+#include "compiler/plan/make_plans.h"
+#include "tests/sass/sass.h"
+#include "tests/testing/files.h"
+#include "tuner/cost_model.h"
+
+namespace kgen::testing {
+
+ir::Graph chain(const std::string& input_shape, const std::string& ops, const std::string& more) {
+  return compiler::lower(compiler::parse_spec(
+      kgen::format("inputs: {{x: {}}}\nops: [{}]\n{}", input_shape, ops, more)));
+}
+
+ir::Graph shipped(const std::string& name, const ir::Shape& input_shape) {
+  compiler::Spec spec = compiler::read_spec(source_dir() / "specs" / (name + ".yaml"));
+  if (!input_shape.empty()) spec.inputs.front().shape = input_shape;
+  return compiler::lower(spec);
+}
+
+std::vector<std::filesystem::path> level2_cases() {
+  const auto folder = test_data("corpus/level2");
+  if (!folder) return {};
+  std::vector<std::filesystem::path> cases(std::filesystem::directory_iterator(*folder), {});
+  std::sort(cases.begin(), cases.end());
+  return cases;
+}
+
+std::vector<codegen::Variant> ranked_variants(const ir::Graph& graph,
+                                              const codegen::Target& target) {
+  std::vector variants = codegen::enumerate_variants(compiler::make_plans(graph), target).variants;
+  std::stable_sort(variants.begin(), variants.end(), [](const auto& a, const auto& b) {
+    return tuner::estimate_ms(a) < tuner::estimate_ms(b);
+  });
+  return variants;
+}
+
+Built first_choice(const ir::Graph& graph, const codegen::Target& target, const std::string& part) {
+  for (const codegen::Variant& variant : ranked_variants(graph, target)) {
+    if (variant.name.find(part) == std::string::npos) continue;
+    if (const auto program = codegen::build_program(variant, target).program) {
+      return {variant, *program};
+    }
+  }
+  throw Error(kgen::format("no variant with \"{}\" in its name compiles", part));
+}
+
+std::optional<std::string> failure_of(const runtime::Program& program,
+                                      const tuner::Reference& reference, int sms) {
+  return tuner::check_on_emulator(program, reference,
+                                  {{"sms", std::to_string(sms)}, {"seed", "7"}, {"perturb", "7"}})
+      .failure;
+}
+
+std::vector<std::string> machine_code_faults(const runtime::Program& program) {
+  std::vector<std::string> faults;
+  for (const runtime::Launch& launch : program.launches) {
+    if (launch.product != runtime::Product::kWgmma) continue;
+    for (const sass::Kernel& kernel : sass::disassemble(program.modules[launch.module].cubin)) {
+      if (kernel.name != launch.kernel) continue;
+      const std::vector<std::string> hazards = sass::find_wgmma_hazards(kernel);
+      faults.insert(faults.end(), hazards.begin(), hazards.end());
+      if (kernel.uses_local_memory()) faults.push_back(kernel.name + " uses local memory");
+      if (kernel.count("HGMMA") == 0) faults.push_back(kernel.name + " has no HGMMA");
+    }
+  }
+  return faults;
+}
+
+int count_launches(const runtime::Program& program, runtime::Product product) {
+  return static_cast<int>(
+      std::count_if(program.launches.begin(), program.launches.end(),
+                    [&](const runtime::Launch& launch) { return launch.product == product; }));
+}
+
+}  // namespace kgen::testing

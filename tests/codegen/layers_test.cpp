@@ -1,0 +1,86 @@
+// Each part of the mainloop, and each kind of fused reduction, at a small and ragged size.
+#include <gmock/gmock.h>
+
+#include "tests/codegen/harness.h"
+
+namespace kgen::testing {
+namespace {
+
+struct Case {
+  std::string name;
+  std::string input;
+  std::string ops;
+  std::string variant = "+";  // a part of its name; every tiled one has this
+  std::string more;
+  codegen::Target target = kHopper;
+};
+
+const char* const kFp32 = "precision: fp32";
+
+void PrintTo(const Case& test, std::ostream* out) { *out << test.ops << " on " << test.input; }
+
+// clang-format off
+const Case kCases[] = {
+  {"padded", "[3, 11, 13, 36]", "conv2d: {out_channels: 20, kernel_size: 3, padding: 1}, relu"},
+  {"five_by_five", "[2, 16, 11, 24]", "conv2d: {out_channels: 32, kernel_size: 5, padding: 2}"},
+  {"strided_stem", "[2, 3, 30, 28]", "conv2d: {out_channels: 24, kernel_size: 7, stride: 2, padding: 3}"},
+  {"dilated_odd_width", "[2, 8, 15, 19]", "conv2d: {out_channels: 8, kernel_size: 3, dilation: 3, padding: 2}"},
+  {"one_dimension", "[3, 12, 300]", "conv1d: {out_channels: 16, kernel_size: 4, stride: 3}"},
+  {"pointwise", "[5, 40, 14, 14]", "conv2d: {out_channels: 72, kernel_size: 1}"},
+  {"grouped", "[2, 18, 9, 12]", "conv2d: {out_channels: 15, kernel_size: 3, groups: 3}"},
+  {"small_images", "[9, 16, 3, 4]", "conv2d: {out_channels: 16, kernel_size: 3, padding: 1}", "-s2x"},
+  {"height_quads", "[2, 3, 21, 20]", "conv2d: {out_channels: 16, kernel_size: 4}", "k1h"},
+  {"depth_quads", "[2, 3, 6, 9, 20]", "conv3d: {out_channels: 16, kernel_size: 4}", "k1d"},
+  {"planes", "[1, 24, 5, 9, 16]", "conv3d: {out_channels: 16, kernel_size: 3, padding: 1}", "planes"},
+  {"streamed", "[6, 512, 6, 8]", "conv2d: {out_channels: 32, kernel_size: 3}", "streamed"},
+  {"three_teams", "[7, 8, 12, 20]", "conv2d: {out_channels: 16, kernel_size: 3}", "t3x1"},
+  {"transposed", "[2, 12, 7, 12]", "conv_transpose2d: {out_channels: 12, kernel_size: 4, stride: 2, padding: 1}"},
+  {"phase_without_taps", "[2, 8, 5, 8]", "conv_transpose2d: {out_channels: 8, kernel_size: 2, stride: 3}"},
+  {"transposed_volume", "[1, 5, 3, 5, 8]", "conv_transpose3d: {out_channels: 9, kernel_size: 3, stride: 2}"},
+  {"linear", "[150, 100]", "linear: 44, gelu"},
+  {"linear_odd_terms", "[70, 45]", "linear: 20"},
+  {"linear_sequence", "[5, 24, 64]", "linear: 40"},
+  {"linear_streamed", "[130, 2048]", "linear: 72", "streamed"},
+  {"split_sum", "[3, 1024]", "linear: 40, relu", "split+"},
+  {"pool", "[2, 8, 15, 40]", "conv2d: {out_channels: 16, kernel_size: 2}, hardswish, max_pool2d: 2", "fused+"},
+  {"wide_pool", "[2, 8, 21, 40]", "conv2d: {out_channels: 8, kernel_size: 3}, avg_pool2d: 8", "fused+"},
+  {"softmax_in_tile", "[2, 8, 9, 20]", "conv2d: {out_channels: 20, kernel_size: 3}, softmax: 1", "channels+"},
+  {"norm_in_row", "[2, 8, 9, 28]", "conv2d: {out_channels: 8, kernel_size: 3}, layer_norm: 26", "rows+"},
+  {"norm_stored", "[2, 8, 21, 20]", "conv2d: {out_channels: 24, kernel_size: 3}, group_norm: 8", "fused+"},
+  {"norm_recomputed", "[2, 8, 21, 20]", "conv2d: {out_channels: 24, kernel_size: 3}, group_norm: 8", "fused-twice+"},
+  {"batch_statistics", "[70, 36]", "linear: 24, batch_norm: {training: true}", "fused+"},
+  {"residual", "[2, 8, 9, 12]", "conv2d: {out_channels: 8, kernel_size: 3, padding: 1}, add: x"},
+  {"fp32", "[2, 12, 9, 20]", "conv2d: {out_channels: 16, kernel_size: 3}", "+", kFp32},
+  {"fp32_long_sum", "[70, 8192]", "linear: 16", "maps+", kFp32},
+  {"ampere", "[3, 11, 13, 36]", "conv2d: {out_channels: 20, kernel_size: 3}, max_pool2d: 2", "fused+", "", kAmpere},
+  {"ampere_streamed", "[70, 4096]", "linear: 40", "streamed", "", kAmpere},
+  {"ampere_fp32", "[2, 8, 9, 18]", "conv_transpose2d: {out_channels: 8, kernel_size: 3, stride: 2}", "+", kFp32, kAmpere},
+};
+// clang-format on
+
+class LayerTest : public ::testing::TestWithParam<Case> {};
+
+TEST_P(LayerTest, MatchesTheReferenceOnTensorCores) {
+  const Case& layer = GetParam();
+  const ir::Graph graph = chain(layer.input, layer.ops, layer.more);
+  const auto [variant, program] = first_choice(graph, layer.target, layer.variant);
+  SCOPED_TRACE(variant.name);
+  EXPECT_EQ(count_launches(program, runtime::Product::kFfma), 0);
+  EXPECT_EQ(failure_of(program, tuner::make_reference(graph), 2), std::nullopt);
+  EXPECT_THAT(machine_code_faults(program), ::testing::IsEmpty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, LayerTest, ::testing::ValuesIn(kCases),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(Layer, EachArchitectureKeepsToItsSharedMemory) {
+  const ir::Graph graph = chain("[64, 64, 56, 56]", "conv2d: {out_channels: 64, kernel_size: 3}");
+  for (const auto& [capability, limit] : {std::pair{80, 166912}, {86, 101376}, {120, 101376}}) {
+    const runtime::Launch launch = first_choice(graph, {capability}).program.launches.front();
+    EXPECT_EQ(launch.product, runtime::Product::kMma);
+    EXPECT_LE(launch.dynamic_shared_bytes, limit);
+  }
+}
+
+}  // namespace
+}  // namespace kgen::testing

@@ -1,0 +1,76 @@
+// Holds the work that codegen reports, which ranks variants, to what the emulator counts.
+#include <gtest/gtest.h>
+
+#include "tests/codegen/harness.h"
+#include "tuner/profile.h"
+
+namespace kgen::testing {
+namespace {
+
+struct Case {
+  std::string name;
+  std::string input;
+  std::string ops;
+};
+
+void PrintTo(const Case& test, std::ostream* out) { *out << test.ops << " on " << test.input; }
+
+// clang-format off
+const Case kCases[] = {
+  {"convolution", "[256, 64, 34, 68]", "conv2d: {out_channels: 64, kernel_size: 3}, gelu"},
+  {"pooled", "[256, 32, 32, 64]", "conv2d: {out_channels: 64, kernel_size: 3, padding: 1}, max_pool2d: 2"},
+  {"transposed", "[256, 32, 32, 32]", "conv_transpose2d: {out_channels: 32, kernel_size: 4, stride: 2, padding: 1}, mish"},
+  {"by_cp_async", "[256, 64, 30, 30]", "conv2d: {out_channels: 64, kernel_size: 3, padding: 1}"},
+  {"statistics", "[256, 8, 64, 64]", "conv2d: {out_channels: 32, kernel_size: 3, padding: 1}, group_norm: 8"},
+  {"linear", "[16384, 1024]", "linear: 1024, relu"},
+  {"depthwise", "[256, 32, 56, 56]", "conv2d: {out_channels: 32, kernel_size: 3, padding: 1, groups: 32}"},
+  {"softmax", "[8192, 4096]", "softmax: 1"},
+};
+// clang-format on
+
+// The tensor cores' and DRAM's loads follow from the tiles. The others depend on what the compiler
+// makes of the addressing, and matter only as they come near the busiest pipe.
+constexpr double kExactTolerance = 0.01;
+constexpr double kToleranceOfBusiest = 0.25;
+
+class WorkTest : public ::testing::TestWithParam<Case> {};
+
+TEST_P(WorkTest, AgreesWithTheCounters) {
+  const ir::Graph graph = chain(GetParam().input, GetParam().ops);
+  const auto [variant, program] = first_choice(graph);
+  tuner::Progress silent;
+  const tuner::Profile profile = tuner::profile(graph, program, silent);
+  for (size_t i = 0; i < variant.kernels.size(); ++i) {
+    codegen::Work work = variant.kernels[i].work;
+    work.stall_cycles = 0;  // a forecast, not a count
+    const tuner::PipeTimes modelled = tuner::price(work), &counted = profile.kernels[i].pipes;
+    for (int number = 0; number < tuner::kPipeCount; ++number) {
+      const auto pipe = static_cast<tuner::Pipe>(number);
+      const bool is_exact = pipe == tuner::kTensor || pipe == tuner::kDram;
+      EXPECT_NEAR(modelled.ms[pipe], counted.ms[pipe],
+                  is_exact ? kExactTolerance * counted.ms[pipe]
+                           : kToleranceOfBusiest * profile.counted_ms())
+          << variant.kernels[i].name << ", " << tuner::name_of(pipe);
+    }
+  }
+  const auto launches = static_cast<double>(variant.kernels.size());
+  EXPECT_GE(tuner::estimate_ms(variant), profile.counted_ms() / 0.9 + 0.003 * launches);
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, WorkTest, ::testing::ValuesIn(kCases),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(Work, DepthwiseLayersAreBoundByMemory) {
+  for (const char* layer : {"kernel_size: 3, padding: 1", "kernel_size: 5, padding: 2",
+                            "kernel_size: 3, padding: 1, stride: 2"}) {
+    const ir::Graph graph =
+        chain("[256, 32, 56, 56]",
+              kgen::format("conv2d: {{out_channels: 32, groups: 32, {}}}, relu6", layer));
+    tuner::Progress silent;
+    const tuner::Profile profile = tuner::profile(graph, first_choice(graph).program, silent);
+    EXPECT_EQ(profile.kernels.front().pipes.busiest(), tuner::kDram) << layer;
+  }
+}
+
+}  // namespace
+}  // namespace kgen::testing

@@ -1,0 +1,1 @@
+kgen_test(plan_test SOURCES plan_test.cpp snapshot_test.cpp LINKS kgen_codegen_testing)

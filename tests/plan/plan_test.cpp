@@ -1,0 +1,82 @@
+#include <gmock/gmock.h>
+
+#include "compiler/plan/make_plans.h"
+#include "tests/codegen/harness.h"
+
+namespace kgen::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+const std::string kConv = "conv2d: {out_channels: 16, kernel_size: 3}";
+
+std::vector<std::string> kernels_of(const ir::Graph& graph, std::string_view plan_name) {
+  const ir::Plan plan = compiler::make_plan(graph, plan_name);
+  std::vector<std::string> kernels;
+  for (int i = 0; i < std::ssize(plan.kernels); ++i)
+    kernels.push_back(ir::describe_kernel(plan, i));
+  return kernels;
+}
+
+TEST(Plan, MapsJoinTheirProducer) {
+  EXPECT_THAT(kernels_of(chain("[2, 8, 9, 9]", kConv + ", relu, amax: 1, tanh"), "plain"),
+              ElementsAre("conv2d + relu", "amax + tanh"));
+}
+
+TEST(Plan, ReductionsChainWithinATile) {
+  EXPECT_THAT(
+      kernels_of(chain("[2, 8, 34, 34]", kConv + ", softmax: 1, max_pool2d: 2"), "channels"),
+      ElementsAre("conv2d + softmax + max_pool2d"));
+}
+
+TEST(Plan, AfterACutTheLayerIsStoredOrComputedAgain) {
+  const ir::Graph graph = chain("[2, 8, 130, 130]", kConv + ", instance_norm, relu");
+  EXPECT_THAT(kernels_of(graph, "fused"), ElementsAre("conv2d + instance_norm, to partials",
+                                                      "merge partials, instance_norm + relu"));
+  EXPECT_THAT(kernels_of(graph, "fused-twice"),
+              ElementsAre("conv2d + instance_norm, to partials", "merge partials, instance_norm",
+                          "conv2d + instance_norm + relu"));
+}
+
+TEST(Plan, SmallResultIsBroadcastWhereItIsMade) {
+  const ir::Graph graph = chain("[4, 32]", "linear: 8, {mean: {dim: 1, keepdim: true}}, add: x");
+  EXPECT_THAT(kernels_of(graph, "plain"), ElementsAre("linear", "mean + add"));
+}
+
+TEST(Plan, InferenceBatchNormIsFoldedWhenWeightsAreBound) {
+  const ir::Plan plan = compiler::make_plan(chain("[2, 8, 9, 9]", kConv + ", batch_norm"), "plain");
+  EXPECT_EQ(plan.kernels.size(), 1);
+  EXPECT_THAT(ir::describe(plan), HasSubstr("when weights are bound: batch_norm"));
+}
+
+TEST(Plan, EachCutHasItsReason) {
+  const auto text = [](const std::string& ops) {
+    return ir::describe(compiler::make_plan(chain("[2, 8, 34, 34]", kConv + ", " + ops), "fused"));
+  };
+  EXPECT_THAT(text(kConv), HasSubstr("cut: conv2d is a layer"));
+  EXPECT_THAT(text("{max_pool2d: {kernel_size: 3, stride: 2}}"), HasSubstr("overlapping"));
+  EXPECT_THAT(text("max_pool2d: 3"), HasSubstr("do not line up"));
+  EXPECT_THAT(text("sum: [2, 3]"), HasSubstr("sum reduces across blocks"));
+}
+
+TEST(Plan, SplitSumKeepsTheValue) {
+  const ir::Graph graph = chain("[3, 1024]", "linear: 10");
+  const ir::Plan plan = compiler::make_plan(graph, "split");
+  ASSERT_EQ(plan.kernels.size(), 2);
+  const tuner::Reference reference = tuner::make_reference(graph);
+  EXPECT_EQ(tuner::compare(tuner::evaluate_reference(plan.graph, reference.tensors),
+                           reference.expected, {1e-6})
+                .failure,
+            std::nullopt);
+}
+
+TEST(Plan, TileThatCannotServeIsRejectedWithItsReason) {
+  const ir::Graph graph = chain("[128, 64]", "linear: 1024, softmax: 1");
+  const auto space = codegen::enumerate_variants(compiler::make_plans(graph), kHopper);
+  ASSERT_EQ(space.rejections.size(), 1);
+  EXPECT_EQ(space.rejections.front().reason, "the tile does not hold all that softmax reduces");
+}
+
+}  // namespace
+}  // namespace kgen::testing
