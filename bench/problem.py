@@ -11,27 +11,12 @@ from torch import Tensor, nn
 
 from bench.chains import CHAINS
 from bench.command import SPECS
+from kgen._accuracy import error_of, with_tolerance
 
 CHECKED_SAMPLES = 2
-LEAST_TOLERANCE = 2e-3
-POINTWISE_FACTOR = 20
 REHEARSAL_EXTENT = 12
 INPUT_SHAPE = re.compile(r"(?<=^  x: )\[.*\]", re.MULTILINE)
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
-
-
-def error_of(output: Tensor, expected: Tensor) -> float:
-    """The RMS difference, or a twentieth of the worst, relative to the expected values' spread."""
-    if output.shape != expected.shape or not output.isfinite().all():
-        return math.inf
-    difference, scale = (output - expected).abs(), expected.std()
-    rms = difference.square().mean().sqrt() / scale
-    worst = (difference / (scale + expected.abs())).max()
-    return max(float(rms), float(worst) / POINTWISE_FACTOR)
-
-
-def truncated_to_tf32(values: Tensor) -> Tensor:
-    return (values.float().view(torch.int32) & -(1 << 13)).view(torch.float32).to(values.dtype)
 
 
 def draw_weights(module: nn.Module) -> None:
@@ -64,12 +49,7 @@ class Problem:
         # Every chain keeps its samples apart, so the first few stand for the batch.
         samples = self.x[:CHECKED_SAMPLES].cpu().double()
         reference = copy.deepcopy(self.module).double()
-        self.expected: Tensor = reference(samples)
-        for layer in reference.modules():
-            if isinstance(layer, CONVOLUTIONS):
-                layer.weight.copy_(truncated_to_tf32(layer.weight))
-                layer.register_forward_pre_hook(lambda _, inputs: truncated_to_tf32(inputs[0]))
-        self.tolerance = max(LEAST_TOLERANCE, 4 * error_of(reference(samples), self.expected))
+        self.expected, self.tolerance = with_tolerance(lambda: reference(samples))
 
     def tensors(self) -> dict[str, Tensor]:
         """What `kgen run` needs for the checked samples."""

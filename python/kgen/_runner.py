@@ -72,7 +72,7 @@ def _is_emulated(device: torch.device) -> bool:
 
 
 @functools.cache
-def _open(device: torch.device) -> Device:
+def open_device(device: torch.device) -> Device:
     return Device(None if _is_emulated(device) else device.index)
 
 
@@ -103,7 +103,7 @@ def build(spec_text: str, device: torch.device, options: Options) -> Built:
         logger.info(
             "%s, chosen by the %s, runs\n%s", report["variant"], report["chosen_by"], spec_text
         )
-        return Built(Program(_open(device), program.read_bytes()), report, messages)
+        return Built(Program(open_device(device), program.read_bytes()), report, messages)
 
 
 class _InPlace:

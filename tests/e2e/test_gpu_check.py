@@ -16,7 +16,7 @@ TOOLS = "bash basename date dirname env gzip mkdir mktemp rm sleep tail tar tee 
 @pytest.fixture
 def copy(tmp_path) -> Path:
     root = tmp_path / "a copy"
-    for folder in ("specs", "bench"):
+    for folder in ("specs", "bench", "python"):
         shutil.copytree(SOURCE / folder, root / folder)
     for folder in ("scripts", "build/bin", "tools"):
         (root / folder).mkdir(parents=True)

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from bench.problem import LEAST_TOLERANCE, error_of
+from kgen._accuracy import LEAST_TOLERANCE, error_of
 
 
 class Lambda(nn.Module):

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import kgen
-from bench.problem import LEAST_TOLERANCE, error_of, truncated_to_tf32
+from kgen._accuracy import error_of, with_tolerance
+from kgen._runner import Runner
 from tests.python.modules import Lambda, assert_close, block, block_input
 
 
@@ -112,23 +113,29 @@ def test_cpu_tensors_stay_in_pytorch_unless_the_emulator_is_asked_for():
         compiled(module, tuned=True)(x)
 
 
-def test_a_pretrained_resnet18_runs_wholly_in_kgen():
+def test_a_pretrained_resnet18_runs_wholly_in_kgen(monkeypatch):
     try:
         model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     except OSError as error:
         pytest.skip(f"its weights cannot be had from Hugging Face: {error}")
-    image = F.interpolate(torch.randn(1, 3, 14, 14), size=224, mode="bicubic")
+    # Coloured rings, which it takes for a coil. In noise, the next classes would be near ties.
+    axis = torch.linspace(-1, 1, 224)
+    radius = torch.hypot(axis, axis[:, None])
+    image = 2 * torch.sin(30 * radius + torch.arange(3.0).view(1, 3, 1, 1))
 
-    fast = compiled(model, frozen=True)
-    logits = fast(image)  # a FallbackWarning would fail the test
+    filters, launch = set(), Runner.__call__
+
+    def watched(runner, inputs, weights):
+        filters.update(id(tensor) for tensor in weights.values())
+        return launch(runner, inputs, weights)
+
+    monkeypatch.setattr(Runner, "__call__", watched)
+    logits = compiled(model, frozen=True)(image)  # a FallbackWarning would fail the test
+    convolutions = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    assert len(convolutions) == 20 and all(id(layer.weight) in filters for layer in convolutions)
 
     reference = copy.deepcopy(model).double()
-    expected = reference(image.double())
-    for layer in reference.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            layer.weight.copy_(truncated_to_tf32(layer.weight))
-            layer.register_forward_pre_hook(lambda _, inputs: truncated_to_tf32(inputs[0]))
-    tolerance = max(LEAST_TOLERANCE, 4 * error_of(reference(image.double()), expected))
-    print(f"error {error_of(logits, expected):.2g}, tolerance {tolerance:.2g}", logits.topk(5))
+    expected, tolerance = with_tolerance(lambda: reference(image.double()))
+    print(f"error {error_of(logits, expected):.2g}, tolerance {tolerance:.2g}")
     assert_close(logits, expected, tolerance)
     assert logits.topk(5).indices.tolist() == model(image).topk(5).indices.tolist()

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 import kgen
 from bench.chains import CHAINS
+from kgen._from_spec import function_of
 from tests.python.modules import Lambda, block, block_input
 from tests.testing import commands
 from tests.testing.paths import HEADLINE_SPECS, KGEN
@@ -30,6 +31,11 @@ def evaluate(exported, x, status=0):
 def assert_same(exported, module, x):
     expected = tree_leaves(copy.deepcopy(module).double()(x.double()))
     torch.testing.assert_close(evaluate(exported, x), [value.float() for value in expected])
+
+    # And back again, as `kgen bench --against torch` reads a spec.
+    tensors = {name: value.double() for name, value in load_file(exported.weights).items()}
+    outputs = function_of(exported.spec.read_bytes())(tensors | {"x": x.double()})
+    torch.testing.assert_close(list(outputs.values()), expected)
 
 
 @pytest.mark.parametrize("ours", HEADLINE_SPECS, ids=lambda spec: spec.stem)
