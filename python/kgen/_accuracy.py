@@ -39,7 +39,7 @@ def _truncated_to_tf32(values: Tensor) -> Tensor:
 
 
 def with_tolerance(evaluate: Callable[[], Tensor]) -> tuple[Tensor, float]:
-    """What `evaluate` gives, and four times the error that truncating its products' operands does."""
+    """What `evaluate` gives, and four times its error with the products' operands truncated."""
     expected = evaluate()
     with _TruncatedProducts():
         truncated = evaluate()

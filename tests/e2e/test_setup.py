@@ -14,6 +14,7 @@ PROJECT = """cmake_minimum_required(VERSION 3.22)
 project(stand_in C)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_executable(kgen main.c)
+add_custom_target(kgen_api)
 add_custom_target(kgen_emulator)
 add_executable(not_the_product broken.c)
 """
