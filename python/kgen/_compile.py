@@ -45,17 +45,18 @@ class Compiled:
     def __call__(self, *arguments: Any) -> Any:
         leaves, structure = tree_flatten(arguments)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        reason = why_pytorch_must_run((*tensors, *self.module.parameters()))
-        if not reason and any(tensor.numel() == 0 for tensor in tensors):
-            reason = "an input is empty"
-        if not reason:
-            case = self._case_for(arguments, leaves, structure)
-            weights = case.chain.weights()
-            reason = why_pytorch_must_run(weights.values())  # not all need be parameters
-        if reason:
-            message = f"PyTorch runs {type(self.module).__name__} in kgen's place: {reason}"
-            warnings.warn(message, FallbackWarning, stacklevel=3)
-            return self.module(*arguments)
+        with self._lock:  # while one thread traces the module, its weights are stand-ins
+            reason = why_pytorch_must_run((*tensors, *self.module.parameters()))
+            if not reason and any(tensor.numel() == 0 for tensor in tensors):
+                reason = "an input is empty"
+            if not reason:
+                case = self._case_for(arguments, leaves, structure)
+                weights = case.chain.weights()
+                reason = why_pytorch_must_run(weights.values())  # not all need be parameters
+            if reason:
+                message = f"PyTorch runs {type(self.module).__name__} in kgen's place: {reason}"
+                warnings.warn(message, FallbackWarning, stacklevel=3)
+                return self.module(*arguments)
 
         outputs = case.runner(_inputs_of(case.chain, leaves), weights)
         in_order = [outputs[name] for name in case.chain.spec.outputs]
@@ -65,8 +66,7 @@ class Compiled:
         modes = tuple(submodule.training for submodule in self.module.modules())
         key = structure, signature_of(leaves), modes
         if (case := self._cases.get(key)) is None:
-            with self._lock:
-                case = self._cases[key] = self._cases.get(key) or self._make_case(arguments, leaves)
+            case = self._cases[key] = self._make_case(arguments, leaves)
         return case
 
     def _make_case(self, arguments: tuple[Any, ...], leaves: list[Any]) -> _Case:

@@ -72,7 +72,7 @@ def _chain_of(module: nn.Module, arguments: tuple[Any, ...]) -> Chain:
         raise UnsupportedError("it has these ops:" + "".join(dict.fromkeys(refusals)))
 
     placeholders = [node for node in nodes if node.op == "placeholder"]
-    inputs = {node: node.name for node in placeholders if node.users}
+    inputs = {n: name for n, name in zip(placeholders, traced.input_names, strict=True) if n.users}
     outputs = tree_leaves(nodes[-1].args[0])
     if not inputs or not outputs or not all(isinstance(node, fx.Node) for node in outputs):
         raise UnsupportedError("it must use a tensor that it is given, and return only tensors")

@@ -1,6 +1,7 @@
 """A module's forward pass as a graph of ATen ops, free of side effects until its end."""
 
 import math
+import threading
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,24 +9,27 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch.export.graph_signature import InputKind
 from torch.utils._pytree import TreeSpec
 
 from kgen._errors import UnsupportedError
 
 aten = torch.ops.aten
 RESHAPES = (aten.view, aten._unsafe_view, aten.reshape, aten.squeeze, aten.unsqueeze)
+_TRACING = threading.RLock()  # torch.export keeps its state in globals
 
 
 @dataclass
 class Trace:
     module: fx.GraphModule  # takes the same arguments, and reads its weights as attributes
+    input_names: list[str]  # of the leaves of the arguments, as `forward` calls them
     output_structure: TreeSpec
 
 
 def trace(module: nn.Module, arguments: tuple[Any, ...]) -> Trace:
     """Holds for these shapes, and for the values of all that is not a tensor."""
     try:
-        with torch.no_grad(), warnings.catch_warnings():
+        with _TRACING, torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own code
             # Decomposing nothing still replaces the ops that work in place.
             program = torch.export.export(module, arguments, strict=False).run_decompositions({})
@@ -42,7 +46,9 @@ def trace(module: nn.Module, arguments: tuple[Any, ...]) -> Trace:
         _merge_flattened_softmax(node)
     graph.eliminate_dead_code()
     traced.recompile()
-    return Trace(traced, program.call_spec.out_spec)
+    inputs = program.graph_signature.input_specs
+    names = [each.arg.name for each in inputs if each.kind is InputKind.USER_INPUT]
+    return Trace(traced, names, program.call_spec.out_spec)
 
 
 def signature_of(arguments: Iterable[Any]) -> tuple[object, ...]:

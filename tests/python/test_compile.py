@@ -106,12 +106,11 @@ def test_inference_mode_and_threads():
         module = block()
         compiled = kgen.compile(module, block_input(), frozen=True, emulator=True)
 
-    @torch.inference_mode()
-    def check(x):
-        assert_close(compiled(x), module(x))
-
+    inputs = [block_input(1 + turn // 4) for turn in range(12)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(check, [block_input() for _ in range(8)]))
+        outputs = list(pool.map(torch.inference_mode()(lambda x: compiled(x)), inputs))
+    for x, output in zip(inputs, outputs, strict=True):
+        assert_close(output, module(x))
 
 
 def test_what_cannot_run_is_refused():

@@ -203,6 +203,12 @@ def test_what_a_spec_cannot_hold_is_named_and_nothing_is_written(module, words, 
     assert not list(tmp_path.iterdir())
 
 
+def test_inputs_are_named_as_forward_names_them(tmp_path):
+    exported = kgen.export(nn.Sequential(nn.Linear(3, 2)), torch.empty(1, 3), tmp_path)
+    assert yaml.safe_load(exported.spec.read_text())["inputs"] == {"input": [1, 3]}
+    assert exported.spec.name == "sequential.yaml"
+
+
 def test_wrong_arguments(tmp_path):
     with pytest.raises(ValueError, match="letters"):
         kgen.export(block(), block_input(), tmp_path, name="../up")
