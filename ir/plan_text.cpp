@@ -8,7 +8,14 @@ namespace {
 
 std::string size_text(int64_t bytes) {
   if (bytes >= 1'000'000) return kgen::format("{:.1f} MB", static_cast<double>(bytes) / 1e6);
+  if (bytes < 1000) return kgen::format("{} B", bytes);
   return kgen::format("{:.1f} kB", static_cast<double>(bytes) / 1e3);
+}
+
+// The size of partials depends on the tiles, which a plan leaves open.
+std::string traffic(int64_t bytes, bool has_partials) {
+  if (!has_partials) return size_text(bytes);
+  return bytes == 0 ? "partials" : size_text(bytes) + " and partials";
 }
 
 std::string op_list(const Graph& graph, const std::vector<NodeId>& nodes) {
@@ -40,9 +47,10 @@ std::string describe(const Plan& plan) {
   }
   int number = 0;
   for (const Kernel& kernel : plan.kernels) {
-    text += kgen::format("kernel {}: {}  (reads {}, writes {})\n", number++,
-                         kernel_text(graph, kernel), size_text(loaded_bytes(graph, kernel)),
-                         size_text(stored_bytes(graph, kernel)));
+    text +=
+        kgen::format("kernel {}: {}  (reads {}, writes {})\n", number++, kernel_text(graph, kernel),
+                     traffic(loaded_bytes(graph, kernel), kernel.source == Source::kPartials),
+                     traffic(stored_bytes(graph, kernel), !kernel.partials.empty()));
     if (!kernel.cut.empty()) text += kgen::format("  cut: {}\n", kernel.cut);
   }
   return text;

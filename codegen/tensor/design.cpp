@@ -85,7 +85,7 @@ int64_t Design::slice_blocks() const {
 
 void Design::choose_box() {
   if (layer.is_linear) {
-    box = {kLinearStepChannels, positions(kWidth), tile.images, 1, 1};
+    box = {kLinearStepChannels, positions(kWidth), 1, 1, tile.images};
     return;
   }
   const auto span = [&](int axis) {

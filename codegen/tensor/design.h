@@ -12,7 +12,7 @@
 namespace kgen::codegen {
 
 // The axes of a box, innermost first: width, height, depth, channel and image for a convolution;
-// channel, row and sample for a linear layer.
+// channel, row, two unused and sample for a linear layer.
 using BoxShape = std::array<int64_t, 5>;
 
 inline constexpr int kLinearStepChannels = 32;  // one 128-byte row of the swizzle

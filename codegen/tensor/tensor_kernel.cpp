@@ -22,7 +22,7 @@ std::array<Affine, 5> input_sizes(const Design& design) {
     return layer.is_batched ? Affine{0, count} : Affine{count, 0};
   };
   if (layer.is_linear)
-    return {{{design.row_floats()}, {layer.axes[kWidth].input}, images(1), {1}, {1}}};
+    return {{{design.row_floats()}, {layer.axes[kWidth].input}, {1}, {1}, images(1)}};
   return {{{layer.axes[kWidth].input},
            {layer.axes[kHeight].input},
            {layer.axes[kDepth].input},
@@ -41,7 +41,7 @@ runtime::TensorMap tensor_map(const Design& design, runtime::Pointer input) {
   for (const Affine& size : input_sizes(design)) {
     if (!map.sizes.empty()) map.strides_bytes.push_back(stride_bytes);
     map.sizes.push_back(size);
-    stride_bytes *= size.at(1);  // no axis beyond the batch's has a second element
+    stride_bytes *= size.fixed;  // only the last axis scales with the batch
   }
   return map;
 }
@@ -165,7 +165,7 @@ class TileWriter {
     code_.open("__device__ static Box origin(unsigned block)");
     code_.append(layout_.declarations(layout_.at_level(Level::kBlock)));
     if (layer_.is_linear) {
-      code_.line("return {{{}, {}, {}, 0, 0}};", coordinate(group * layer_.in_channels),
+      code_.line("return {{{}, {}, 0, 0, {}}};", coordinate(group * layer_.in_channels),
                  along(kWidth), coordinate(image));
     } else {
       code_.line("return {{{}, {}, {}, 0, {}}};", along(kWidth), along(kHeight), along(kDepth),

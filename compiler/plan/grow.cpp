@@ -52,6 +52,7 @@ class Grower {
     if (node.is<ir::Window>())
       return "has overlapping or padded windows, which read a stored tensor";
     for (const NodeId operand : node.operands) {
+      if (contains(operand) && progress_.ends_run[operand]) return "follows a very long run of ops";
       if (!contains(operand) && !available_[operand]) return "needs a result that comes later";
     }
     if (node.is<ir::Reduce>()) {

@@ -13,6 +13,7 @@ struct Progress {
   std::vector<bool> stored;      // it is in memory
   std::vector<bool> needed;      // it is not, and something still to be written depends on it
   std::vector<bool> must_store;  // an output, or what a contraction or a window reads
+  std::vector<bool> ends_run;    // the last of a run of nodes that is long enough for one kernel
 };
 
 // Which nodes a kernel can get at any position: those stored, and maps and views of them.

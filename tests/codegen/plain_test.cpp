@@ -61,6 +61,18 @@ TEST(Plain, WorkspaceIsReusedAfterItsLastReader) {
   EXPECT_EQ(failure_of(program, tuner::make_reference(graph)), std::nullopt);
 }
 
+TEST(Plain, ChainWithMoreTensorsThanALaunchTakesIsCut) {
+  std::vector<std::string> params, ops;
+  for (int i = 0; i < 300; ++i) {
+    params.push_back(kgen::format("p{}: [5]", i));
+    ops.push_back(kgen::format("add: p{}", i));
+  }
+  const ir::Graph graph = chain("[3, 5]", join(ops, ", "), "params: {" + join(params, ", ") + "}");
+  const runtime::Program program = first_choice(graph).program;
+  EXPECT_EQ(program.launches.size(), 5);
+  EXPECT_EQ(failure_of(program, tuner::make_reference(graph)), std::nullopt);
+}
+
 TEST(Plain, NoTextOfTheSpecReachesTheCode) {
   const ir::Graph graph = chain(
       "[2, 4]", "linear: {out_features: 3, name: secret}, {mul: {other: private, as: hidden}}",
