@@ -200,13 +200,13 @@ struct Ring {
   unsigned thread_offset;  // into a box, in bytes
   Cursor<Tile::kRingDepth> head, tail;
 
-  __device__ Stage<Sums> acquire(unsigned step, int pass) {
+  __device__ Stage<Sums> acquire(unsigned step, unsigned first_block) {
     shared.full(team, head.slot).wait(head.lap);
     const unsigned stage = shared.stage(team, head.slot);
     head.advance();
     const unsigned pixels = stage + Tile::kBoxOffset + thread_offset;
     if constexpr (Tile::kStreamed) return {pixels, stage, 0};
-    return {pixels, shared.base, step * Tile::kStepBlocks + Tile::pass(pass).first_block};
+    return {pixels, shared.base, step * Tile::kStepBlocks + first_block};
   }
 
   // Gives back the oldest stage that is held.

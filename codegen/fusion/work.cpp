@@ -14,8 +14,7 @@ using ir::VariableSet;
 
 constexpr double kSpecialCyclesPerWarp = 2;  // 16 results a cycle
 constexpr int64_t kLineFloats = 32;
-constexpr int64_t kSectorFloats = 8;
-constexpr double kSectorBytes = 32;
+constexpr int64_t kSectorFloats = kSectorBytes / kFloatBytes;
 constexpr double kAccessSlots = 3;  // with its address and its predicate
 constexpr double kSetupSlots = 30;  // a thread's factors, pointers and predicates
 

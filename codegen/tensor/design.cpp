@@ -9,6 +9,7 @@
 namespace kgen::codegen {
 namespace {
 
+constexpr int64_t kSmRegisters = 65536;
 constexpr int64_t kBarrierBytes = 8;
 constexpr int64_t kTmaAlignmentBytes = 128;
 constexpr int64_t kSwizzleAlignmentBytes = 1024;
@@ -41,6 +42,19 @@ bool Design::uses_tma() const { return is_wgmma && row_floats() % 4 == 0; }
 
 int Design::accumulator_registers() const {
   return tile.step.repeat_count() * layer.phases() * tile.channels / 2;
+}
+
+// A producer that works out its own addresses needs more than one that asks TMA.
+int Design::producer_registers() const {
+  return !uses_tma() ? 56 : tile.teams * tile.warpgroups > 2 ? 32 : 40;
+}
+
+int Design::consumer_registers() const {
+  const int warpgroups = tile.teams * tile.warpgroups;
+  const int64_t at_launch = round_down(kSmRegisters / 128 / (warpgroups + 1), 8);
+  if (!is_wgmma) return static_cast<int>(at_launch);
+  return static_cast<int>(
+      round_down((at_launch * (warpgroups + 1) - producer_registers()) / warpgroups, 8));
 }
 
 int64_t Design::steps() const { return ceil_div(layer.in_channels, tile.step.channels); }
@@ -181,6 +195,12 @@ Work Design::work(int64_t tiles) const {
        stages * kRefillCycles / tile.teams / (tile.ring_depth - (releases_late() ? 1.25 : 1)) -
            tensor});
 
+  // The L2 deals in sectors. A box's row starts on 16 bytes, so it often straddles one more.
+  const int64_t row_bytes = box[0] * kFloatBytes;
+  const double overfetch =
+      row_floats() % 8 == 0 && row_bytes % kSectorBytes == 0 && box_offset(layer, kWidth) % 8 == 0
+          ? 0
+          : box_total * kSectorBytes / 2 / static_cast<double>(row_bytes);
   const auto total = static_cast<double>(tiles * steps());
   return {.tensor_cycles = total * tensor,
           .shared_cycles = total * (weight_reads + warps * loads * load_floats(layer) * conflicts +
@@ -188,7 +208,7 @@ Work Design::work(int64_t tiles) const {
           .issue_cycles =
               total * (warps * warp_slots + (layer.is_linear ? 20 : 6) * copies) / kIssuesPerCycle,
           .stall_cycles = total * stall,
-          .l2_bytes = total * landed,
+          .l2_bytes = total * (landed + overfetch),
           .pieces = tiles,
           .group = resident_slices()};
 }

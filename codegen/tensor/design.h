@@ -29,11 +29,14 @@ struct Design {
   int64_t row_floats() const;  // the input's innermost size
   int weight_parts() const { return is_fp32 ? 2 : 1; }
   int accumulator_registers() const;
-  // After `setmaxnreg`. Without it, all 384 threads have an equal share of the SM's registers.
-  int consumer_registers() const {
-    return !is_wgmma ? 168 : tile.teams * tile.warpgroups > 2 ? 160 : 232;
+  // After `setmaxnreg`. Without it, all threads have an equal share of the SM's registers.
+  int consumer_registers() const;
+  int producer_registers() const;
+
+  // Without phases along the depth, every plane has the same products, and one loop serves them.
+  bool loops_over_planes() const {
+    return tile.step.splits_depth && layer.axes[kDepth].phases == 1;
   }
-  int producer_registers() const { return tile.teams * tile.warpgroups > 2 ? 32 : 40; }
 
   // `wgmma` reads streamed weights until it retires, so such a stage is held into the next one.
   bool releases_late() const { return is_wgmma && tile.streamed && !is_fp32; }

@@ -41,8 +41,9 @@ class PassWriter {
   PassWriter(Code& code, const Design& design, const Pass& pass)
       : code_(code), design_(design), pass_(pass) {}
 
-  void write(int number) {
-    code_.line("const auto stage = ring.acquire(step, {});", number);
+  // `follows` is true where an earlier stage of the tile is still held.
+  void write(const std::string& first_block, std::string_view follows) {
+    code_.line("const auto stage = ring.acquire(step, {});", first_block);
     const std::vector<Group> groups = make_groups(design_, pass_);
     if (!design_.is_wgmma) {
       for (const ProductRow& row : groups.front()) multiply(row);
@@ -63,7 +64,7 @@ class PassWriter {
       // A lone group's fragments are loaded again by the next step, so it must retire first.
       code_.line("sums.commit();\nsums.template wait<{}>();", groups.size() > 1 ? 1 : 0);
       if (&group == &groups.front() && design_.releases_late()) {
-        code_.line("ring.release({});", number == 0 ? "step > 0" : "");
+        code_.line("ring.release({});", follows);
       }
     }
     code_.line("sums.end_pass();");
@@ -156,11 +157,22 @@ void write_step(Code& code, const Design& design) {
   if (design.is_wgmma) write_wgmma(code, design.tile.channels);
   code.line("template <typename Sums, typename Ring>");
   code.open("__device__ __forceinline__ static void step(Sums& sums, Ring& ring, unsigned step)");
-  for (int number = 0; number < std::ssize(*design.passes); ++number) {
-    const bool needs_scope = design.passes->size() > 1;
-    if (needs_scope) code.open(kgen::format("/* input plane {} */", number));
-    PassWriter(code, design, (*design.passes)[number]).write(number);
-    if (needs_scope) code.close();
+  const std::vector<Pass>& passes = *design.passes;
+  if (passes.size() == 1 || design.loops_over_planes()) {
+    code.line("#pragma unroll 1");
+    code.open("for (unsigned pass = 0; pass < kPasses; ++pass)");
+    PassWriter(code, design, passes.front())
+        .write(kgen::format("pass * {}", design.pass_blocks(passes.front())), "step + pass > 0");
+    code.close();
+  } else {
+    int64_t first_block = 0;
+    for (const Pass& pass : passes) {
+      code.open(kgen::format("/* plane {} */", pass.depth));
+      PassWriter(code, design, pass)
+          .write(std::to_string(first_block), first_block ? "" : "step > 0");
+      code.close();
+      first_block += design.pass_blocks(pass);
+    }
   }
   code.close();
 }

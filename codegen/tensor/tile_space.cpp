@@ -208,19 +208,16 @@ class Enumerator {
 
   void add_shapes(Design design) {
     const Layer& layer = design.layer;
-    const Tile base = design.tile;
     const int most =
         std::min(kMaxRepeats, accumulator_budget(design) / design.accumulator_registers());
-    const int64_t taps = layer.taps();
-    for (StepShape step : term_choices(layer)) {
+    Tile tile = design.tile;
+    for (const StepShape& step : term_choices(layer)) {
+      design.tile.step = tile.step = step;
+      const int64_t taps = design.loops_over_planes() ? layer.tap_stride(kDepth) : layer.taps();
       const int64_t terms = taps * step.channels * (design.is_fp32 ? 3 : 1);
       for (const auto& repeats : repeat_choices(layer, most)) {
-        step.repeats = repeats;
-        // A lone accumulator may go further, so that a large filter still has a tile.
-        if (step.repeat_count() * terms > 8 * kMaxStepProducts * (step.repeat_count() == 1 ? 3 : 1))
-          continue;
-        Tile tile = base;
-        tile.step = step;
+        tile.step.repeats = repeats;
+        if (tile.step.repeat_count() * terms > 8 * kMaxStepProducts) continue;
         for (const Tile& spread : spread_choices(layer, tile)) add_shape(design, spread);
       }
     }

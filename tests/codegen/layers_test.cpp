@@ -28,7 +28,7 @@ const Case kCases[] = {
   {"one_dimension", "[3, 12, 300]", "conv1d: {out_channels: 16, kernel_size: 4, stride: 3}"},
   {"pointwise", "[5, 40, 14, 14]", "conv2d: {out_channels: 72, kernel_size: 1}"},
   {"grouped", "[2, 18, 9, 12]", "conv2d: {out_channels: 15, kernel_size: 3, groups: 3}"},
-  {"small_images", "[601, 16, 7, 7]", "conv2d: {out_channels: 16, kernel_size: 3, padding: 1}", "-s4x"},
+  {"small_images", "[65, 64, 7, 7]", "conv2d: {out_channels: 256, kernel_size: 3, padding: 1}", "-s2x"},
   {"height_quads", "[2, 3, 21, 20]", "conv2d: {out_channels: 16, kernel_size: 4}", "k1h"},
   {"depth_quads", "[2, 3, 6, 9, 20]", "conv3d: {out_channels: 16, kernel_size: 4}", "k1d"},
   {"planes", "[1, 24, 5, 9, 16]", "conv3d: {out_channels: 16, kernel_size: 3, padding: 1}", "planes"},
