@@ -11,9 +11,8 @@ target_link_libraries(kgen_emulator PRIVATE kgen_options deps::cuda_headers Thre
 
 # Every test runs on this library, so it is optimised in any build. Registers are read as several
 # types, and the host's arithmetic must be plain IEEE: nothing fused that the PTX does not fuse.
-target_compile_options(kgen_emulator PRIVATE -O2 -ftree-vectorize -fno-strict-aliasing
-  -ffp-contract=off -fno-math-errno -fno-trapping-math
-  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
+target_compile_options(kgen_emulator PRIVATE -O3 -fno-strict-aliasing
+  -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
 # Only the Driver API and the extension are visible. They bind to this library's own definitions,
 # even in a process that has also loaded the real driver.

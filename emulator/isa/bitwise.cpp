@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <utility>
 
 #include "emulator/isa/instruction_set.h"
 #include "emulator/isa/lanewise.h"
@@ -175,7 +176,7 @@ void decode_find(Decoder& decoder) {
   decoder.read_constant(as_shift, ptx::kB32);
   decoder.instruction.handler = for_integer(type, []<typename T>(T) {
     return plain<uint32_t, T, uint32_t>([](T a, bool as_shift) -> uint32_t {
-      const auto bits = static_cast<std::make_unsigned_t<T>>(a > 0 || a == 0 ? a : ~a);
+      const auto bits = static_cast<std::make_unsigned_t<T>>(std::cmp_less(a, 0) ? ~a : a);
       if (bits == 0) return UINT32_MAX;
       return as_shift ? std::countl_zero(bits) : std::bit_width(bits) - 1;
     });

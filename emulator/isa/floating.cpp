@@ -125,7 +125,7 @@ struct Extreme {
     const T tie =
         from_storage<T>(kIsMax ? to_storage(a) & to_storage(b) : to_storage(a) | to_storage(b));
     const T ordered = a == b ? tie : (kIsMax ? a > b : a < b) ? a : b;
-    return (kKeepsNan ? a != a : b != b) ? a : ordered;
+    return std::isnan(kKeepsNan ? a : b) ? a : ordered;
   }
 };
 

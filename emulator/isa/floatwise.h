@@ -25,7 +25,8 @@ Mask floatwise(Warp& warp, const Instruction& instruction, Mask active) {
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     for (int lane = 0; lane < kWarpSize; ++lane) {
       const auto result = static_cast<Result>(Op{}(from_storage<Source>(sources[kIndex][lane])...));
-      results[lane] = sizeof(Result) == 4 && result != result ? kCanonicalNan : to_storage(result);
+      results[lane] =
+          sizeof(Result) == 4 && std::isnan(result) ? kCanonicalNan : to_storage(result);
     }
   }(std::make_index_sequence<kArity>{});
 
