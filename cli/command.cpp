@@ -65,11 +65,11 @@ void check_counts(const Command& command, const Arguments& arguments) {
   const std::vector<std::string>& specs = arguments.specs;
   if (command.specs == Command::Specs::kNone) {
     if (!specs.empty()) refuse(command, kgen::format("'{}' is not an option", specs.front()));
-  } else if (specs.empty()) {
-    refuse(command, "name a spec, before the options");
+  } else if (specs.empty() && command.specs != Command::Specs::kAny) {
+    refuse(command, kgen::format("name a {}, before the options", command.operand.noun));
   } else if (command.specs == Command::Specs::kOne && specs.size() > 1) {
-    refuse(command,
-           kgen::format("{} takes one spec, and '{}' is a second", command.name, specs[1]));
+    refuse(command, kgen::format("{} takes one {}, and '{}' is a second", command.name,
+                                 command.operand.noun, specs[1]));
   }
 }
 
@@ -91,8 +91,8 @@ std::string Arguments::required(const Option& option) const {
 std::optional<double> Arguments::seconds(const Option& option) const {
   const std::optional<std::string> text = value(option);
   if (!text) return std::nullopt;
-  const std::map<std::string, double> units = {
-      {"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
+  const std::map<std::string, double> units = {{"", 1},   {"ms", 1e-3}, {"s", 1},
+                                               {"m", 60}, {"h", 3600},  {"d", 86400}};
   double number = 0;
   const auto unit =
       units.find(std::from_chars(text->data(), text->data() + text->size(), number).ptr);
@@ -101,6 +101,19 @@ std::optional<double> Arguments::seconds(const Option& option) const {
                                   option.name, *text));
   }
   return number * unit->second;
+}
+
+std::optional<int> Arguments::count(const Option& option) const {
+  const std::optional<std::string> text = value(option);
+  if (!text) return std::nullopt;
+  constexpr int kMost = 100000;
+  int number = 0;
+  const char* end = text->data() + text->size();
+  if (std::from_chars(text->data(), end, number).ptr != end || number < 1 || number > kMost) {
+    throw InputError(
+        kgen::format("--{} is '{}'; give a whole number from 1 to {}", option.name, *text, kMost));
+  }
+  return number;
 }
 
 std::optional<Arguments> parse_arguments(const Command& command,
@@ -112,8 +125,8 @@ std::optional<Arguments> parse_arguments(const Command& command,
     auto& values = is_positional ? arguments.specs : arguments.options[option.string_key];
     for (const std::string& value : option.value) {
       if (value.empty()) {
-        refuse(command,
-               is_positional ? "a spec's name is empty" : "--" + option.string_key + " is empty");
+        refuse(command, is_positional ? kgen::format("a {}'s name is empty", command.operand.noun)
+                                      : "--" + option.string_key + " is empty");
       }
       values.push_back(value);
     }
@@ -123,11 +136,12 @@ std::optional<Arguments> parse_arguments(const Command& command,
 }
 
 std::string help_text(const Command& command) {
-  constexpr const char* kSpecs[] = {"", " SPEC", " SPEC..."};
+  const std::string word = command.operand.placeholder;
+  const std::string operands[] = {"", " " + word, " " + word + "...", " [" + word + "...]"};
   std::ostringstream options;
   options << describe(command);
   return kgen::format("Usage: kgen {0}{1} [OPTION...]\n\n{2}.\n\n{3}\nExample:\n  kgen {0} {4}\n",
-                      command.name, kSpecs[static_cast<int>(command.specs)], command.summary,
+                      command.name, operands[static_cast<int>(command.specs)], command.summary,
                       options.str(), command.example);
 }
 

@@ -13,6 +13,7 @@ enum ExitStatus {
   kCheckFailed = 1,
   kBadInput = 2,
   kMissingFromMachine = 3,
+  kUndecided = 4,
   kOurBug = 70,
 };
 
@@ -33,10 +34,17 @@ class Arguments {
   // These throw InputError if the option is absent, or is no duration such as 90s or 5m.
   std::string required(const Option& option) const;
   std::optional<double> seconds(const Option& option) const;
+  // Throws InputError for anything but a whole number above 0.
+  std::optional<int> count(const Option& option) const;
 };
 
 struct Command {
-  enum class Specs { kNone, kOne, kSeveral };
+  enum class Specs { kNone, kOne, kSeveral, kAny };
+  // What the words before the options are.
+  struct Operand {
+    const char* noun;
+    const char* placeholder;
+  };
 
   const char* name;
   const char* summary;
@@ -44,6 +52,7 @@ struct Command {
   Specs specs;
   std::vector<Option> options;
   ExitStatus (*run)(const Arguments& arguments);
+  Operand operand = {"spec", "SPEC"};
 };
 
 Command tune_command();
@@ -52,6 +61,8 @@ Command compile_command();
 Command explain_command();
 Command emit_command();
 Command profile_command();
+Command bench_command();
+std::vector<Command> cache_commands();
 Command doctor_command();
 
 // Gives nothing if the words ask for help. Throws InputError.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ class Console : public tuner::Progress {
   void note(const std::string& message) override;
   void warn(const std::string& message) override;
   void advance(const std::string& activity, int64_t done, int64_t total) override;
+  void limit_time(double seconds) override { limit_s_ = seconds; }
 
   // Throws MachineError if stdout does not take it.
   void print(const std::string& text);
@@ -26,12 +28,15 @@ class Console : public tuner::Progress {
   using Clock = std::chrono::steady_clock;
 
   void erase_progress();
+  std::string time_left(int64_t done, int64_t total) const;
 
   bool is_terminal_;
   bool shows_progress_ = false;
   std::string activity_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_shown_ = start_;
+  Clock::time_point activity_start_ = start_;
+  std::optional<double> limit_s_;
 };
 
 // Rows with their columns aligned, indented by two spaces.

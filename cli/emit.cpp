@@ -8,10 +8,10 @@
 namespace kgen::cli {
 namespace {
 
-constexpr Option kOut{"out", "DIR", "the folder for the files"};
+constexpr Option kFolder{"out", "DIR", "the folder for the files"};
 
 ExitStatus emit(const Arguments& arguments) {
-  const std::string directory = arguments.required(kOut);
+  const std::string directory = arguments.required(kFolder);
   const tuner::Workload workload = load_workloads(arguments).front();
   Console console;
   const tuner::Setup setup = make_setup(arguments, console);
@@ -32,7 +32,7 @@ Command emit_command() {
           "Write the IR, CUDA C++, PTX and cubins of the kernels that `run` would use",
           "specs/conv2d_mul_lrelu_gelu.yaml --out kernels",
           Command::Specs::kOne,
-          with_shared_options({kOut, kVariant}),
+          with_shared_options({kFolder, kVariant}),
           emit};
 }
 

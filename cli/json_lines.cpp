@@ -65,44 +65,59 @@ Json shapes(const std::vector<Tensor>& tensors) {
   return list;
 }
 
-Json baselines(const std::vector<tuner::Comparison>& comparisons) {
+Json baselines(const std::vector<report::PublishedTime>& published) {
   Json list = Json::array();
-  for (const auto& [baseline, speedup] : comparisons) {
+  for (const report::PublishedTime& baseline : published) {
     list.push_back({{"implementation", baseline.implementation},
                     {"gpu", baseline.gpu},
                     {"evidence", "published"},
                     {"mean_ms", baseline.mean_ms},
                     {"source", baseline.source}});
-    if (speedup) list.back()["speedup"] = *speedup;
+    if (baseline.speedup) list.back()["speedup"] = *baseline.speedup;
   }
   return list;
 }
 
-}  // namespace
-
-std::string tune_json(const tuner::Workload& workload, const tuner::Device& device,
-                      const tuner::TuneResult& result) {
+Json about(const tuner::Workload& workload, const tuner::Device& device,
+           const tuner::Result& result) {
   const tuner::Record& record = result.tuned.record;
   const tuner::CandidateCounts counts = record.counts();
   Json object = about(workload, record.variant, result.tuned.program);
   object["parameters"] = parameters(record.parameters);
+  object["precision"] = result.tuned.program.precision;
   object["device"] = device.name();
   object["evidence"] = name_of(result.tuned.evidence());
   object["time_ms"] = result.tuned.time_ms();
   if (const auto& measurement = record.measurement) {
     object["gpu"] = measurement->gpu_name;
     object["uncertainty_ms"] = report::summarize(measurement->samples_ms).mean_margin;
+    object["median_ms"] = report::summarize(measurement->samples_ms).median;
+    object["noisy"] = record.is_noisy();
   }
   object["estimated_ms"] = record.estimated_ms;
   object["floor_ms"] = record.floor_ms;
-  object["cache_hit"] = result.cache_hit;
   object["manifest"] = result.manifest.string();
   object["candidates"] = {{"generated", counts.generated},
                           {"compiled", counts.compiled},
                           {"checked", counts.checked},
                           {"rejected", counts.rejected}};
-  object["baselines"] = baselines(result.comparisons);
+  object["baselines"] = baselines(result.baselines);
+  return object;
+}
+
+}  // namespace
+
+std::string tune_json(const tuner::Workload& workload, const tuner::Device& device,
+                      const tuner::Result& result, bool cache_hit, const judge::Shard& shard) {
+  Json object = about(workload, device, result);
+  object["cache_hit"] = cache_hit;
+  if (!shard.is_whole()) object["shard"] = shard.text();
   return line(object);
+}
+
+std::string bench_json(const tuner::Workload& workload, const tuner::Device& device,
+                       const tuner::Result& result) {
+  return line(about(workload, device, result));
 }
 
 std::string run_json(const tuner::Workload& workload, const tuner::Device& device,
@@ -176,6 +191,70 @@ std::string doctor_json(const std::vector<tuner::Finding>& findings) {
                                   {"ok", finding.is_ok},
                                   {"needed", finding.is_needed},
                                   {"detail", finding.detail}});
+  }
+  return line(object);
+}
+
+std::string cache_item_json(const tuner::CacheItem& item) {
+  Json object = {{"kind", name_of(item.kind)}, {"file", item.file.string()}, {"bytes", item.bytes}};
+  if (!item.problem.empty()) {
+    object["problem"] = item.problem;
+    return line(object);
+  }
+  object.update({{"name", item.name}, {"workload", item.key.workload}, {"key", item.key.fields}});
+  if (!item.variant.empty()) {
+    object.update({{"variant", item.variant},
+                   {"evidence", name_of(item.evidence)},
+                   {"time_ms", item.time_ms},
+                   {"noisy", item.is_noisy}});
+  }
+  return line(object);
+}
+
+std::string verify_json(size_t whole, const std::vector<tuner::CacheItem>& faulty) {
+  Json object = {{"whole", whole}, {"faulty", Json::array()}};
+  for (const tuner::CacheItem& item : faulty) {
+    object["faulty"].push_back(
+        {{"kind", name_of(item.kind)}, {"file", item.file.string()}, {"problem", item.problem}});
+  }
+  return line(object);
+}
+
+std::string merge_json(const tuner::Merge& merge) {
+  Json object = {{"copied", merge.copied},
+                 {"kept", merge.kept},
+                 {"unreadable", merge.unreadable},
+                 {"sweeps", Json::array()}};
+  for (const tuner::Join& join : merge.joins) {
+    const bool is_joined = join.problem.empty();
+    object["sweeps"].push_back(
+        {{"name", join.name},
+         {"gpu", join.gpu},
+         {"shards", join.shard_count},
+         {"missing", join.missing},
+         {"joined", is_joined},
+         {is_joined ? "variant" : "problem", is_joined ? join.variant : join.problem}});
+  }
+  return line(object);
+}
+
+std::string prune_json(const std::vector<tuner::Removal>& removals, bool dry_run) {
+  Json object = {{"dry_run", dry_run}, {"removed", Json::array()}};
+  for (const auto& [file, bytes, reason] : removals) {
+    object["removed"].push_back({{"file", file.string()}, {"bytes", bytes}, {"reason", reason}});
+  }
+  return line(object);
+}
+
+std::string export_json(const std::vector<tuner::Tuned>& winners, const std::string& output_file) {
+  Json object = {{"output", output_file}};
+  for (const tuner::Tuned& winner : winners) {
+    const runtime::Program& program = winner.program;
+    object["programs"].push_back({{"name", program.name},
+                                  {"precision", program.precision},
+                                  {"architecture", program.architecture},
+                                  {"variant", winner.record.variant},
+                                  {"evidence", name_of(winner.evidence())}});
   }
   return line(object);
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "tuner/cache_care.h"
+#include "tuner/cache_merge.h"
 #include "tuner/doctor.h"
 #include "tuner/explain.h"
 #include "tuner/profile.h"
@@ -15,7 +17,9 @@
 namespace kgen::cli {
 
 std::string tune_json(const tuner::Workload& workload, const tuner::Device& device,
-                      const tuner::TuneResult& result);
+                      const tuner::Result& result, bool cache_hit, const judge::Shard& shard);
+std::string bench_json(const tuner::Workload& workload, const tuner::Device& device,
+                       const tuner::Result& result);
 std::string run_json(const tuner::Workload& workload, const tuner::Device& device,
                      const tuner::RunResult& result, const std::string& output_file);
 std::string explain_json(const tuner::Workload& workload, const tuner::Choice& choice,
@@ -25,5 +29,11 @@ std::string emit_json(const tuner::Workload& workload, const tuner::Choice& choi
 std::string profile_json(const tuner::Workload& workload, const tuner::Choice& choice,
                          const tuner::Profile& profile);
 std::string doctor_json(const std::vector<tuner::Finding>& findings);
+
+std::string cache_item_json(const tuner::CacheItem& item);
+std::string verify_json(size_t whole, const std::vector<tuner::CacheItem>& faulty);
+std::string merge_json(const tuner::Merge& merge);
+std::string prune_json(const std::vector<tuner::Removal>& removals, bool dry_run);
+std::string export_json(const std::vector<tuner::Tuned>& winners, const std::string& output_file);
 
 }  // namespace kgen::cli

@@ -28,13 +28,24 @@ ExitStatus print(const std::string& text) {
   return kDone;
 }
 
+std::vector<Command> all_commands() {
+  std::vector<Command> commands = {tune_command(),    run_command(),  compile_command(),
+                                   explain_command(), emit_command(), profile_command(),
+                                   bench_command()};
+  for (const Command& command : cache_commands()) commands.push_back(command);
+  commands.push_back(doctor_command());
+  return commands;
+}
+
+bool asks_for_help(const std::string& word) {
+  return word == "--help" || word == "-h" || word == "help";
+}
+
 ExitStatus dispatch(const std::vector<std::string>& words) {
-  const std::vector<Command> commands = {tune_command(),    run_command(),  compile_command(),
-                                         explain_command(), emit_command(), profile_command(),
-                                         doctor_command()};
+  const std::vector<Command> commands = all_commands();
   if (words.empty()) throw InputError("name a command.\n\n" + overview(commands));
   const std::string& first = words.front();
-  if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
+  if (asks_for_help(first)) return print(overview(commands));
   if (first == "--version") {
     return print(kgen::format("kgen {} (generator {})\n", tuner::kgen_version(),
                               tuner::generator_identity()));
@@ -43,13 +54,16 @@ ExitStatus dispatch(const std::vector<std::string>& words) {
     tuner::serve_as_worker();
     return kDone;
   }
+  const int name_words = first == "cache" && words.size() > 1 ? 2 : 1;
+  if (name_words == 2 && asks_for_help(words[1])) return print(overview(cache_commands()));
+  const std::string name = name_words == 2 ? first + " " + words[1] : first;
   for (const Command& command : commands) {
-    if (first != command.name) continue;
-    const auto arguments = parse_arguments(command, {words.begin() + 1, words.end()});
+    if (name != command.name) continue;
+    const auto arguments = parse_arguments(command, {words.begin() + name_words, words.end()});
     return arguments ? command.run(*arguments) : print(help_text(command));
   }
   throw InputError(
-      kgen::format("'{}' is not a command; give one of {}", first,
+      kgen::format("'{}' is not a command; give one of {}", name,
                    join(commands, ", ", [](const Command& command) { return command.name; })));
 }
 

@@ -12,7 +12,6 @@ constexpr Option kDevice{"device", "DEVICE",
                          "auto, cuda, cuda:N, emulator or reference (default: auto, which is a GPU "
                          "if there is one, else the emulator)"};
 constexpr Option kArch{"arch", "ARCH", "sm_80, sm_90... (default: the GPU's own, else sm_90)"};
-constexpr Option kPrecision{"precision", "PRECISION", "tf32 or fp32 (default: the spec's)"};
 
 std::optional<ir::Precision> precision(const Arguments& arguments) {
   const std::optional<std::string> word = arguments.value(kPrecision);
@@ -34,6 +33,25 @@ std::filesystem::path cache_directory(const Arguments& arguments) {
   return runtime::Cache::default_directory();
 }
 
+runtime::Cache open_cache(const Arguments& arguments, tuner::Progress& progress) {
+  return {cache_directory(arguments),
+          [&progress](const std::string& message) { progress.warn(message); }};
+}
+
+tuner::ManifestPlace manifest_place(const Arguments& arguments) {
+  if (arguments.has(kManifest) && (arguments.specs.size() > 1 || arguments.has(kOut))) {
+    throw InputError(
+        "--manifest names the file of one spec; for several, give --out DIR in its place");
+  }
+  tuner::ManifestPlace place{.file = arguments.value(kManifest)};
+  if (place.file) {
+    refuse_to_replace(*place.file, arguments.specs);
+    refuse_to_replace(*place.file, arguments.values(kProgram));
+  }
+  if (arguments.has(kOut)) place.directory = *arguments.value(kOut);
+  return place;
+}
+
 std::vector<tuner::Workload> load_workloads(const Arguments& arguments) {
   std::vector<tuner::Workload> workloads;
   for (const std::string& path : arguments.specs) {
@@ -46,9 +64,7 @@ tuner::Setup make_setup(const Arguments& arguments, tuner::Progress& progress) {
   tuner::WorkerOptions worker;
   worker.time_limit_s = arguments.seconds(kTimeLimit).value_or(worker.time_limit_s);
   return {tuner::choose_device(arguments.value(kDevice).value_or("auto"), arguments.value(kArch)),
-          runtime::Cache(cache_directory(arguments),
-                         [&progress](const std::string& message) { progress.warn(message); }),
-          progress, arguments.values(kVariant), worker};
+          open_cache(arguments, progress), progress, arguments.values(kVariant), worker};
 }
 
 void refuse_to_replace(const std::string& written, const std::vector<std::string>& read) {

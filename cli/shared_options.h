@@ -7,6 +7,7 @@
 
 #include "cli/command.h"
 #include "tuner/choice.h"
+#include "tuner/results.h"
 #include "tuner/setup.h"
 #include "tuner/workload.h"
 
@@ -20,11 +21,19 @@ inline constexpr Option kVariant{"variant", "NAME",
 inline constexpr Option kTimeLimit{
     "time-limit", "TIME",
     "after this long on a GPU an untried kernel counts as hung (default: 60s)"};
+inline constexpr Option kPrecision{"precision", "PRECISION", "tf32 or fp32 (default: the spec's)"};
+inline constexpr Option kManifest{"manifest", "FILE", "the manifest's file, for one spec"};
+inline constexpr Option kOut{"out", "DIR", "the folder for manifests (default: kgen-runs)"};
+inline constexpr Option kBudget{"budget", "TIME", "the time for tuning each spec (default: 5m)"};
+inline constexpr Option kProgram{"program", "FILE",
+                                 "take the program in this file, not the cached winner"};
 
 // A command's own options, followed by those of all commands that take a spec.
 std::vector<Option> with_shared_options(std::vector<Option> own);
 
 std::filesystem::path cache_directory(const Arguments& arguments);
+runtime::Cache open_cache(const Arguments& arguments, tuner::Progress& progress);
+tuner::ManifestPlace manifest_place(const Arguments& arguments);
 std::vector<tuner::Workload> load_workloads(const Arguments& arguments);
 tuner::Setup make_setup(const Arguments& arguments, tuner::Progress& progress);
 

@@ -80,13 +80,23 @@ fs::path name_folder(const fs::path& cache, const std::string& name) {
 }
 
 // In a fixed order. A folder that is missing or unreadable has none.
-std::vector<fs::path> entry_files(const fs::path& folder) {
-  std::vector<fs::path> files;
+std::vector<fs::path> children_of(const fs::path& folder) {
+  std::vector<fs::path> children;
   std::error_code error;
   for (fs::directory_iterator next(folder, error), end; next != end; next.increment(error)) {
-    if (next->path().extension() == kEntryExtension) files.push_back(next->path());
+    children.push_back(next->path());
   }
-  std::sort(files.begin(), files.end());
+  std::sort(children.begin(), children.end());
+  return children;
+}
+
+std::vector<fs::path> entries_in(const std::vector<fs::path>& folders) {
+  std::vector<fs::path> files;
+  for (const fs::path& folder : folders) {
+    for (fs::path& child : children_of(folder)) {
+      if (child.extension() == kEntryExtension) files.push_back(std::move(child));
+    }
+  }
   return files;
 }
 
@@ -105,16 +115,6 @@ std::vector<std::string> differences(const CacheKey& stored, const CacheKey& wan
       found.push_back(kgen::format("{} ({} there, {} here)", field.first, there, here));
   }
   return found;
-}
-
-// Some shared file systems have no locks, and a cache must work there too.
-std::optional<FileLock> lock_if_possible(const fs::path& path,
-                                         const std::function<void()>& on_wait = {}) {
-  try {
-    return FileLock(path, on_wait);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -145,9 +145,7 @@ std::optional<CacheEntry> Cache::load(const fs::path& path, const Warn& warn) co
   std::error_code error;
   if (!fs::exists(path, error) && !error) return std::nullopt;
   try {
-    CacheEntry entry = decode_entry(read_file(path), path.string());
-    if (path_of(entry.key) != path) throw damage_in(kFormat, path, "it belongs to another key");
-    return entry;
+    return read(path);
   } catch (const Error& unreadable) {
     if (warn) warn(kgen::format("ignoring {}", unreadable.what()));
     return std::nullopt;
@@ -160,7 +158,7 @@ std::optional<CacheEntry> Cache::find(const CacheKey& key) const {
 
 std::vector<CacheEntry> Cache::load_workload(const std::string& workload, const Warn& warn) const {
   std::vector<CacheEntry> entries;
-  for (const fs::path& path : entry_files(workload_folder(directory_, workload))) {
+  for (const fs::path& path : entries_in({workload_folder(directory_, workload)})) {
     if (auto entry = load(path, warn)) entries.push_back(std::move(*entry));
   }
   return entries;
@@ -182,13 +180,19 @@ std::optional<std::string> Cache::explain_miss(const CacheKey& key) const {
 }
 
 bool Cache::store(const CacheEntry& entry) const {
+  return store(entry, [](const CacheEntry&) { return true; });
+}
+
+bool Cache::store(const CacheEntry& entry, const Replaces& replaces) const {
   const fs::path path = path_of(entry.key);
   const std::string bytes = encode_entry(entry);
   // Held from the look to the rename, so that no measurement can arrive between them.
-  const auto publishing = lock_if_possible(path.parent_path() / "publish.lock");
-  if (entry.evidence == Evidence::kEstimated) {
-    const auto incumbent = load(path, nullptr);
-    if (incumbent && incumbent->evidence == Evidence::kMeasured) return false;
+  const auto publishing = hold(path);
+  if (const auto incumbent = load(path, nullptr)) {
+    const bool gives_way = incumbent->evidence == entry.evidence
+                               ? replaces(*incumbent)
+                               : entry.evidence == Evidence::kMeasured;
+    if (!gives_way) return false;
   }
   try {
     write_file_atomically(path, bytes);
@@ -220,16 +224,39 @@ void Cache::add_name(const std::string& name, const CacheKey& key) const {
 
 std::vector<CacheEntry> Cache::find_name(const std::string& name) const {
   std::vector<CacheEntry> entries;
-  for (const fs::path& marker : entry_files(name_folder(directory_, name))) {
-    std::string relative = marker.filename();
-    const size_t dash = relative.find('-');
-    if (dash == std::string::npos || dash == 0) continue;
-    relative[dash] = '/';
-    if (auto entry = load(directory_ / "entries" / relative, warn_)) {
-      entries.push_back(std::move(*entry));
-    }
+  for (const fs::path& marker : name_files(name)) {
+    if (auto entry = load(entry_file_of(marker), warn_)) entries.push_back(std::move(*entry));
   }
   return entries;
+}
+
+std::vector<fs::path> Cache::entry_files() const {
+  return entries_in(children_of(directory_ / "entries"));
+}
+
+CacheEntry Cache::read(const fs::path& entry_file) const {
+  CacheEntry entry = decode_entry(read_file(entry_file), entry_file.string());
+  if (path_of(entry.key) != entry_file) {
+    throw damage_in(kFormat, entry_file, "it belongs to another key");
+  }
+  return entry;
+}
+
+std::optional<FileLock> Cache::hold(const fs::path& entry_file) {
+  return lock_if_possible(entry_file.parent_path() / "publish.lock");
+}
+
+std::vector<fs::path> Cache::name_files(const std::optional<std::string>& name) const {
+  return entries_in(name ? std::vector{name_folder(directory_, *name)}
+                         : children_of(directory_ / "names"));
+}
+
+fs::path Cache::entry_file_of(const fs::path& name_file) const {
+  std::string relative = name_file.filename();
+  if (const size_t dash = relative.find('-'); dash != std::string::npos && dash > 0) {
+    relative[dash] = '/';
+  }
+  return directory_ / "entries" / relative;
 }
 
 }  // namespace kgen::runtime

@@ -60,6 +60,9 @@ class Cache {
   // Publishes the entry with one rename. Returns false, and changes nothing, if an estimate would
   // replace a measurement. Throws MachineError if the cache cannot be written.
   bool store(const CacheEntry& entry) const;
+  // Likewise, but an entry of the same evidence also stays, unless `replaces` says so of it.
+  using Replaces = std::function<bool(const CacheEntry& incumbent)>;
+  bool store(const CacheEntry& entry, const Replaces& replaces) const;
 
   // Hold this while tuning, then `find` again, so that racing tuners do the work once. `store` does
   // not need it. Nothing is returned where no lock can be made, as in a read-only cache.
@@ -69,6 +72,17 @@ class Cache {
   // entries. Does nothing where the cache cannot be written.
   void add_name(const std::string& name, const CacheKey& key) const;
   std::vector<CacheEntry> find_name(const std::string& name) const;
+
+  // For looking after the cache.
+  std::vector<std::filesystem::path> entry_files() const;
+  // Throws NewerFormatError, DamagedFileError, or another Error if the file cannot be read.
+  CacheEntry read(const std::filesystem::path& entry_file) const;
+  // While this is held, nobody replaces the entry.
+  static std::optional<FileLock> hold(const std::filesystem::path& entry_file);
+  // The markers that `add_name` has left, of all names or of one; and the entry that one stands
+  // for.
+  std::vector<std::filesystem::path> name_files(const std::optional<std::string>& name = {}) const;
+  std::filesystem::path entry_file_of(const std::filesystem::path& name_file) const;
 
  private:
   std::optional<CacheEntry> load(const std::filesystem::path& path, const Warn& warn) const;

@@ -142,6 +142,8 @@ DeviceProperties Driver::device_properties(int ordinal) const {
   check(api_.cuDeviceGet(&device, ordinal), kAction);
   char name[256] = {};
   check(api_.cuDeviceGetName(name, sizeof name - 1, device), kAction);
+  CUuuid uuid{};
+  check(api_.cuDeviceGetUuid(&uuid, device), kAction);
   size_t memory_bytes = 0;
   check(api_.cuDeviceTotalMem(&memory_bytes, device), kAction);
   const auto attribute = [&](CUdevice_attribute which) {
@@ -154,7 +156,8 @@ DeviceProperties Driver::device_properties(int ordinal) const {
           .compute_capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           .sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-          .memory_bytes = static_cast<int64_t>(memory_bytes)};
+          .memory_bytes = static_cast<int64_t>(memory_bytes),
+          .uuid = std::string(uuid.bytes, sizeof uuid.bytes)};
 }
 
 const KgenEmulator& Driver::emulator() const {

@@ -22,6 +22,7 @@ namespace kgen::runtime {
   X(cuGetErrorString)            \
   X(cuDeviceGetCount)            \
   X(cuDeviceGet)                 \
+  X(cuDeviceGetUuid)             \
   X(cuDeviceGetName)             \
   X(cuDeviceGetAttribute)        \
   X(cuDeviceTotalMem)            \
@@ -82,6 +83,7 @@ struct DeviceProperties {
   int compute_capability = 0;  // 90 for sm_90
   int sm_count = 0;
   int64_t memory_bytes = 0;
+  std::string uuid;  // 16 bytes
 };
 
 // A cheap value: the library stays loaded until the process ends. Opening initialises it, and

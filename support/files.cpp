@@ -89,6 +89,14 @@ std::pair<fs::path, Descriptor> create_aside(const fs::path& folder, const fs::p
   }
 }
 
+// NFS locks only files that are open for writing; elsewhere reading another user's file will do.
+Descriptor open_lock_file(const fs::path& path) {
+  make_folder_of(path);
+  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, kNewFileMode));
+  if (file.get() >= 0) return file;
+  return open_file(path, (errno == EACCES ? O_RDONLY : O_RDWR | O_CREAT) | O_NOFOLLOW, "lock it");
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -147,12 +155,25 @@ void write_file_atomically(const fs::path& path, std::span<const std::string_vie
   if (directory.get() >= 0) fsync(directory.get());
 }
 
+bool is_unfinished_write(const fs::path& path) {
+  return path.filename().string().starts_with(".kgen-") && path.extension() == ".tmp";
+}
+
 FileLock::FileLock(const fs::path& path, const std::function<void()>& on_wait)
-    : file_(open_file(make_folder_of(path) / path.filename(), O_RDWR | O_CREAT, "lock it")) {
+    : file_(open_lock_file(path)) {
   if (flock(file_.get(), LOCK_EX | LOCK_NB) == 0) return;
   if (errno == EWOULDBLOCK && on_wait) on_wait();
   while (flock(file_.get(), LOCK_EX) != 0) {
     if (errno != EINTR) fail(path, "lock it");
+  }
+}
+
+std::optional<FileLock> lock_if_possible(const fs::path& path,
+                                         const std::function<void()>& on_wait) {
+  try {
+    return FileLock(path, on_wait);
+  } catch (const Error&) {
+    return std::nullopt;
   }
 }
 

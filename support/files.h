@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -34,6 +35,9 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
 void write_file_atomically(const std::filesystem::path& path,
                            std::span<const std::string_view> pieces);
 
+// Whether the name is one that those give to a file that they have not yet renamed.
+bool is_unfinished_write(const std::filesystem::path& path);
+
 // An open file descriptor, or -1.
 class Descriptor {
  public:
@@ -56,5 +60,9 @@ class FileLock {
  private:
   Descriptor file_;
 };
+
+// Gives nothing where no lock can be had: in a read-only folder, or on some shared file systems.
+std::optional<FileLock> lock_if_possible(const std::filesystem::path& path,
+                                         const std::function<void()>& on_wait = {});
 
 }  // namespace kgen

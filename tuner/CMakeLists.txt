@@ -1,5 +1,6 @@
 add_subdirectory(report)
 add_subdirectory(check)
+add_subdirectory(judge)
 add_subdirectory(gpu)
 
 # The generator's identity is part of the cache's keys. An edit to it recompiles this one file.
@@ -21,6 +22,8 @@ kgen_library(
     prepare.cpp prepare.h profile.cpp profile.h progress.h record.cpp record.h run.cpp run.h search.h
     search_emulator.cpp search_gpu.cpp setup.h sweep.cpp sweep.h tune.cpp tune.h winners.cpp
     winners.h workload.cpp workload.h
+    bench.cpp bench.h cache_care.cpp cache_care.h cache_export.cpp cache_export.h cache_merge.cpp
+    cache_merge.h gpu_session.cpp gpu_session.h journal.cpp journal.h results.cpp results.h
   USES codegen codegen/nvrtc compiler compiler/plan ir runtime support tuner/check tuner/gpu
-    tuner/report
+    tuner/judge tuner/report
   LINKS nlohmann_json::nlohmann_json)

@@ -15,6 +15,8 @@ class Progress {
   virtual void warn(const std::string& /*message*/) {}
   // `done` of the `total` parts of an activity are behind us; a total of 0 is unknown.
   virtual void advance(const std::string& /*activity*/, int64_t /*done*/, int64_t /*total*/) {}
+  // The activity that is counted next ends within this time, however far it has come.
+  virtual void limit_time(double /*seconds*/) {}
 
   // A listener that passes its counts on to `advance`.
   auto counter(const std::string& activity) {

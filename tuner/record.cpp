@@ -1,15 +1,18 @@
 #include "tuner/record.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "support/error.h"
+#include "tuner/report/statistics.h"
 
 namespace kgen::tuner {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kOutcomeNames[] = {"untried", "compiled", "rejected", "failed", "passed"};
+constexpr const char* kOutcomeNames[] = {"untried", "compiled", "rejected",
+                                         "failed",  "passed",   "pruned"};
 
 Json encode(const Attempt& attempt) {
   Json item = {{"variant", attempt.variant},
@@ -17,7 +20,25 @@ Json encode(const Attempt& attempt) {
                {"outcome", name_of(attempt.outcome)}};
   if (!attempt.reason.empty()) item["reason"] = attempt.reason;
   if (attempt.median_ms) item["median_ms"] = *attempt.median_ms;
+  // Finer digits are below what a GPU's clock resolves, and would treble a manifest's size.
+  for (const double ratio : attempt.ratios) item["ratios"].push_back(std::round(ratio * 1e6) / 1e6);
   return item;
+}
+
+Json encode(const KernelLoad& load) {
+  Json item = {{"name", load.kernel}};
+  for (int pipe = 0; pipe < kPipeCount; ++pipe) {
+    item["pipes_ms"][name_of(static_cast<Pipe>(pipe))] = load.pipes.ms[pipe];
+  }
+  return item;
+}
+
+KernelLoad decode_load(const Json& item) {
+  KernelLoad load{item.at("name")};
+  for (int pipe = 0; pipe < kPipeCount; ++pipe) {
+    load.pipes.ms[pipe] = item.at("pipes_ms").at(name_of(static_cast<Pipe>(pipe)));
+  }
+  return load;
 }
 
 Attempt decode_attempt(const Json& item) {
@@ -28,6 +49,7 @@ Attempt decode_attempt(const Json& item) {
     if (item.at("outcome") == kOutcomeNames[i]) attempt.outcome = static_cast<Outcome>(i);
   }
   if (item.contains("median_ms")) attempt.median_ms = item.at("median_ms").get<double>();
+  attempt.ratios = item.value("ratios", std::vector<double>());
   return attempt;
 }
 
@@ -39,7 +61,12 @@ Record decode(const Json& json) {
                 .floor_ms = json.at("floor_ms"),
                 .check = {check.at("batch"), check.at("tolerance"), check.at("error"),
                           check.at("max_absolute_error")},
-                .unix_time_s = json.at("unix_time_s")};
+                .unix_time_s = json.at("unix_time_s"),
+                .anchor = json.value("anchor", ""),
+                .ratio = json.value("ratio", 1.0),
+                .is_retry = json.value("is_retry", false)};
+  for (const Json& item : json.value("kernels", Json::array()))
+    record.loads.push_back(decode_load(item));
   for (const auto& parameter : json.at("parameters").items()) {
     record.parameters.emplace_back(parameter.key(), parameter.value());
   }
@@ -59,12 +86,14 @@ CandidateCounts Record::counts() const {
   for (const Attempt& attempt : sweep) {
     using enum Outcome;
     counts.generated += 1;
-    counts.compiled += attempt.outcome != kUntried;
+    counts.compiled += attempt.outcome != kUntried && attempt.outcome != kPruned;
     counts.checked += attempt.outcome == kFailed || attempt.outcome == kPassed;
     counts.rejected += attempt.outcome == kRejected || attempt.outcome == kFailed;
   }
   return counts;
 }
+
+bool Record::is_noisy() const { return measurement && report::is_noisy(measurement->samples_ms); }
 
 const char* name_of(Outcome outcome) { return kOutcomeNames[static_cast<int>(outcome)]; }
 
@@ -83,6 +112,9 @@ std::string encode_record(const Record& record) {
                {"sweep", Json::array()}};
   for (const auto& [name, value] : record.parameters) json["parameters"][name] = value;
   for (const Attempt& attempt : record.sweep) json["sweep"].push_back(encode(attempt));
+  for (const KernelLoad& load : record.loads) json["kernels"].push_back(encode(load));
+  if (!record.anchor.empty()) json.update({{"anchor", record.anchor}, {"ratio", record.ratio}});
+  if (record.is_retry) json["is_retry"] = true;
   if (const auto& measurement = record.measurement) {
     json["measurement"] = {{"gpu", measurement->gpu_name},
                            {"compute_capability", measurement->compute_capability},

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tuner/cost_model.h"
 #include "tuner/report/manifest.h"
 #include "tuner/search.h"
 #include "tuner/sweep.h"
@@ -20,6 +21,11 @@ struct CandidateCounts {
   int rejected = 0;  // by the compiler or a check
 };
 
+struct KernelLoad {
+  std::string kernel;
+  PipeTimes pipes;  // by the cost model
+};
+
 struct Record {
   std::string variant;
   std::vector<std::pair<std::string, int64_t>> parameters;
@@ -30,8 +36,13 @@ struct Record {
   std::vector<Attempt> sweep;
   std::optional<report::Measurement> measurement;
   int64_t unix_time_s = 0;
+  std::vector<KernelLoad> loads;
+  std::string anchor;     // the variant that the sweep was timed beside; empty without a GPU
+  double ratio = 1;       // the winner's time over the anchor's
+  bool is_retry = false;  // of a tuning whose result was noisy
 
   CandidateCounts counts() const;
+  bool is_noisy() const;
 };
 
 const char* name_of(Outcome outcome);

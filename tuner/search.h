@@ -3,10 +3,14 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "ir/graph.h"
 #include "tuner/check/compare.h"
 #include "tuner/gpu/worker.h"
+#include "tuner/journal.h"
+#include "tuner/judge/shard.h"
 #include "tuner/progress.h"
 #include "tuner/sweep.h"
 
@@ -17,9 +21,9 @@ class Budget {
  public:
   explicit Budget(double seconds) : seconds_(seconds) {}
 
-  bool is_spent(double share = 1) const {
-    return std::chrono::duration<double>(Clock::now() - start_).count() >= share * seconds_;
-  }
+  double elapsed_s() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double left_s() const { return seconds_ - elapsed_s(); }
+  bool is_spent(double share = 1) const { return elapsed_s() >= share * seconds_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -39,18 +43,33 @@ struct Check {
 struct Winner {
   const Candidate* candidate = nullptr;
   Check check;
-  Samples samples_ms;  // of a full run of the protocol, on a GPU
+  Samples samples_ms;                 // of a full run of the protocol, on a GPU
+  const Candidate* anchor = nullptr;  // that all were timed beside, on a GPU
+  double ratio = 1;                   // the winner's time over the anchor's
+};
+
+struct GpuSearchOptions {
+  judge::Shard shard;
+  std::optional<std::string> incumbent;  // the variant that won before
+  Journal* journal = nullptr;
 };
 
 // Both throw KernelError if no contender passes.
 Winner search_on_emulator(const ir::Graph& graph, Sweep& sweep, const Budget& budget,
                           Progress& progress);
 Winner search_on_gpu(const ir::Graph& graph, Sweep& sweep, const Budget& budget, GpuWorker& worker,
-                     Progress& progress);
+                     Progress& progress, const GpuSearchOptions& options = {});
 
 // Checks the plain program against the reference at a small batch, and makes its outputs at the
 // graph's batch the worker's baseline. Gives the tolerance for comparing with that.
 Tolerance establish_baseline(const ir::Graph& graph, const runtime::Program& plain,
                              GpuWorker& worker, Progress& progress);
+
+// Against that baseline. Throws KernelError if the program fails.
+Check check_on_gpu(const runtime::Program& program, int64_t batch, const Tolerance& tolerance,
+                   GpuWorker& worker);
+
+// A full run of the protocol. A noisy one is tried again, and the quietest is kept.
+Samples run_protocol(const runtime::Program& program, GpuWorker& worker, Progress& progress);
 
 }  // namespace kgen::tuner

@@ -15,6 +15,7 @@ void Candidate::fail(const std::string& why, Progress& progress) {
   outcome = Outcome::kFailed;
   reason = why;
   median_ms.reset();
+  ratios.clear();
   progress.warn(kgen::format("variant {} failed: {}", variant, why));
 }
 
@@ -53,10 +54,22 @@ void Sweep::restrict_to(std::span<const std::string> names) {
   });
 }
 
+void Sweep::restrict_to(const judge::Shard& shard, const Candidate* common) {
+  std::vector<Candidate*> kept;
+  for (size_t rank = 0; rank < contenders_.size(); ++rank) {
+    Candidate* candidate = contenders_[rank];
+    if (shard.holds(rank) || is_plain(*candidate) || candidate == common) kept.push_back(candidate);
+  }
+  contenders_ = std::move(kept);
+}
+
 bool Sweep::compile(Candidate& candidate) const {
-  if (candidate.outcome == Outcome::kUntried) {
+  // One that passed in an earlier process has its outcome, but no program.
+  const bool is_resumed = candidate.outcome == Outcome::kPassed && !candidate.program;
+  if (candidate.outcome == Outcome::kUntried || is_resumed) {
     codegen::Build build = builder_(candidate.definition);
-    candidate.outcome = build.program ? Outcome::kCompiled : Outcome::kRejected;
+    if (!is_resumed) candidate.outcome = Outcome::kCompiled;
+    if (!build.program) candidate.outcome = Outcome::kRejected;
     candidate.program = std::move(build.program);
     candidate.reason = std::move(build.rejection);
   }

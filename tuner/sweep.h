@@ -9,6 +9,7 @@
 
 #include "codegen/build.h"
 #include "codegen/variants.h"
+#include "tuner/judge/shard.h"
 #include "tuner/progress.h"
 
 namespace kgen::tuner {
@@ -19,6 +20,7 @@ enum class Outcome {
   kRejected,  // by the compiler
   kFailed,    // its check, or it faulted or hung
   kPassed,
+  kPruned,  // by the model
 };
 
 // What is kept of a candidate after the sweep.
@@ -28,6 +30,7 @@ struct Attempt {
   Outcome outcome = Outcome::kUntried;
   std::string reason;               // for being rejected, or failing
   std::optional<double> median_ms;  // measured
+  std::vector<double> ratios;       // of its screening trials to those of the anchor
 };
 
 struct Candidate : Attempt {
@@ -48,6 +51,8 @@ class Sweep {
 
   // Leaves only these in the running, unless there are none. Throws InputError for an unknown name.
   void restrict_to(std::span<const std::string> names);
+  // Leaves only the shard's, the plain variant and `common`.
+  void restrict_to(const judge::Shard& shard, const Candidate* common = nullptr);
 
   // The best estimate first.
   const std::vector<Candidate*>& contenders() const { return contenders_; }
@@ -57,7 +62,7 @@ class Sweep {
   // Compiles those still untried, on all cores and roughly in order, until `stop` says so.
   void compile(std::span<Candidate* const> candidates, Progress& progress,
                const std::function<bool()>& stop = {}) const;
-  // Compiles one if it is still untried, and says whether it has a program.
+  // Compiles one unless that has been tried, and says whether it has a program.
   bool compile(Candidate& candidate) const;
 
   // The plain variant, compiled. It takes any graph, and is there even if it is not a contender.

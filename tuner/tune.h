@@ -1,11 +1,10 @@
 // From a workload to a cached winner and its manifest.
 #pragma once
 
-#include <filesystem>
-#include <optional>
-#include <vector>
-
+#include "tuner/judge/shard.h"
+#include "tuner/results.h"
 #include "tuner/setup.h"
+#include "tuner/sweep.h"
 #include "tuner/winners.h"
 #include "tuner/workload.h"
 
@@ -14,23 +13,17 @@ namespace kgen::tuner {
 struct TuneOptions {
   double budget_s = 300;
   bool force = false;  // tune again, whatever the cache holds
-  std::optional<std::filesystem::path> manifest;
-  std::filesystem::path manifest_directory = "kgen-runs";  // used without `manifest`
+  judge::Shard shard;
 };
 
-// A baseline of the spec, beside our result.
-struct Comparison {
-  compiler::Baseline baseline;
-  std::optional<double> speedup;  // only if we measured, on that GPU at that shape and precision
-};
-
-struct TuneResult {
+struct Tuning {
   Tuned tuned;
   bool cache_hit = false;
-  std::filesystem::path manifest;
-  std::vector<Comparison> comparisons;
 };
 
-TuneResult tune(const Workload& workload, const Setup& setup, const TuneOptions& options);
+Tuning tune(const Workload& workload, const Setup& setup, const TuneOptions& options);
+
+// A compiled candidate with what is known of it before it has run.
+Tuned describe(const Candidate& candidate, const Workload& workload);
 
 }  // namespace kgen::tuner

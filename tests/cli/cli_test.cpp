@@ -116,8 +116,8 @@ class Cli : public ::testing::Test {
   }
 
   testing::ScratchDir scratch_;
-  std::map<std::string, std::string> environment_ = {{"KGEN_CACHE", "cache"},
-                                                     {"KGEN_DRIVER", "no-driver.so"}};
+  std::map<std::string, std::string> environment_ = {
+      {"KGEN_CACHE", "cache"}, {"KGEN_LOCK_DIR", "."}, {"KGEN_DRIVER", "no-driver.so"}};
 };
 
 TEST_F(Cli, EachCommandHasHelpWithAnExample) {

@@ -66,6 +66,7 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   std::snprintf(name, size, "Recorder");
   return CUDA_SUCCESS;
 }
+CUresult cuDeviceGetUuid(CUuuid*, CUdevice) { return CUDA_SUCCESS; }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:

@@ -256,7 +256,19 @@ json extension(const Run& run, const Program& program) {
   json own = run.details.empty() ? json::object() : json::parse(run.details, nullptr, false);
   KGEN_CHECK(own.is_object(), "the details of a run are no JSON object");
   own["format_version"] = kFormatVersion;
-  if (run.measurement) own["samples_ms"] = run.measurement->samples_ms;
+  own["precision"] = program.precision;
+  if (run.measurement) {
+    own["samples_ms"] = run.measurement->samples_ms;
+    own["noisy"] = is_noisy(run.measurement->samples_ms);
+  }
+  for (const PublishedTime& baseline : run.baselines) {
+    json item = {{"implementation", baseline.implementation},
+                 {"gpu", baseline.gpu},
+                 {"source", baseline.source},
+                 {"mean_ms", baseline.mean_ms}};
+    if (baseline.speedup) item["speedup"] = *baseline.speedup;
+    own["baselines"].push_back(std::move(item));
+  }
   if (run.expression.size() > kLongestText) own["expression"] = run.expression;
   for (const Operand& operand : operands_of(program)) {
     own["tensor_names"][operand.name] = operand.tensor->name;

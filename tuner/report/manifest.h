@@ -37,6 +37,15 @@ struct Correctness {
   std::optional<double> max_relative_error;
 };
 
+// Someone else's time for the chain.
+struct PublishedTime {
+  std::string implementation;
+  std::string gpu;
+  std::string source;
+  double mean_ms = 0;
+  std::optional<double> speedup;  // only if we measured, on that GPU at that shape and precision
+};
+
 struct Run {
   std::string name;  // the spec's
   std::string description;
@@ -50,6 +59,7 @@ struct Run {
   // A JSON object, or empty. Its members go under the manifest's key `kgen`: the variant, the
   // sweep, the estimate. `format_version` and `samples_ms` are added there.
   std::string details;
+  std::vector<PublishedTime> baselines;
 };
 
 // The manifest as indented JSON text. The tensors and the batch are the program's.

@@ -45,4 +45,14 @@ Summary summarize(std::span<const double> samples) {
           .median_deviation = quantile(distances, 0.5)};
 }
 
+double noise(std::span<const double> samples) {
+  const Summary summary = summarize(samples);
+  return summary.mean > 0 ? summary.mean_margin / summary.mean : 0;
+}
+
+bool is_noisy(std::span<const double> samples) {
+  constexpr double kMostNoise = 0.02;
+  return noise(samples) > kMostNoise;
+}
+
 }  // namespace kgen::report

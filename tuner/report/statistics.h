@@ -21,4 +21,9 @@ struct Summary {
 // Needs at least one sample.
 Summary summarize(std::span<const double> samples);
 
+// The mean's margin, as a share of the mean.
+double noise(std::span<const double> samples);
+// Whether that is more than an undisturbed GPU gives.
+bool is_noisy(std::span<const double> samples);
+
 }  // namespace kgen::report

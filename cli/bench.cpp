@@ -1,0 +1,40 @@
+#include "tuner/bench.h"
+
+#include "cli/console.h"
+#include "cli/json_lines.h"
+#include "cli/result_text.h"
+#include "cli/shared_options.h"
+#include "tuner/gpu_session.h"
+
+namespace kgen::cli {
+namespace {
+
+ExitStatus bench(const Arguments& arguments) {
+  const tuner::ManifestPlace place = manifest_place(arguments);
+  const std::vector<tuner::Workload> workloads = load_workloads(arguments);
+  Console console;
+  const tuner::Setup setup = make_setup(arguments, console);
+  tuner::require_gpu(setup);
+  announce_device(arguments, setup);
+  for (const tuner::Workload& workload : workloads) {
+    const tuner::Result result = tuner::write_result(
+        workload, tuner::bench(workload, setup, arguments.value(kProgram)), place, console);
+    const char* gap = &workload == &workloads.front() ? "" : "\n";
+    console.print(arguments.has(kJson) ? bench_json(workload, setup.device, result)
+                                       : gap + result_text(workload, result, ""));
+  }
+  return kDone;
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {"bench",
+          "Time each spec's cached winner again on a GPU, and write its manifest",
+          "specs/conv2d_mul_lrelu_gelu.yaml",
+          Command::Specs::kSeveral,
+          with_shared_options({kProgram, kManifest, kOut, kTimeLimit}),
+          bench};
+}
+
+}  // namespace kgen::cli

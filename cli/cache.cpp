@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+
+#include "cli/console.h"
+#include "cli/json_lines.h"
+#include "cli/shared_options.h"
+#include "runtime/program/program_file.h"
+#include "support/error.h"
+#include "tuner/cache_care.h"
+#include "tuner/cache_export.h"
+#include "tuner/cache_merge.h"
+
+namespace kgen::cli {
+namespace {
+
+using tuner::CacheItem;
+
+constexpr Option kPartial{"partial", nullptr, "also join sweeps that lack some of their shards"};
+constexpr Option kStale{"stale", nullptr, "also remove what another version's generator made"};
+constexpr Option kOlderThan{"older-than", "TIME",
+                            "also remove entries older than this, such as 30d"};
+constexpr Option kDryRun{"dry-run", nullptr, "say what would be removed, and remove nothing"};
+constexpr Option kOutput{"output", "FILE", "the program file to write"};
+constexpr Option kAllowEstimated{"allow-estimated", nullptr,
+                                 "also export winners that have never run on a GPU"};
+
+std::vector<std::string> row_of(CacheItem item) {
+  auto& fields = item.key.fields;
+  std::string remark = item.is_noisy ? " (noisy)" : "";
+  if (item.kind == CacheItem::Kind::kShard) remark += " (shard " + fields[tuner::kShardField] + ")";
+  return {item.name,
+          fields["precision"],
+          fields["architecture"],
+          fields[tuner::kGpuField],
+          fields[tuner::kGeneratorField].substr(0, 8),
+          time_text(item.time_ms),
+          name_of(item.evidence),
+          item.variant + remark};
+}
+
+ExitStatus list(const Arguments& arguments) {
+  Console console;
+  const runtime::Cache cache = open_cache(arguments, console);
+  const std::vector<CacheItem> items = tuner::survey(cache);
+  Rows rows = {{"name", "precision", "arch", "GPU", "generator", "time", "evidence", "variant"}};
+  int64_t bytes = 0;
+  for (const CacheItem& item : items) {
+    bytes += item.bytes;
+    if (!item.problem.empty()) console.warn(item.problem);
+    if (!item.variant.empty()) rows.push_back(row_of(item));
+    if (arguments.has(kJson)) console.print(cache_item_json(item));
+  }
+  if (arguments.has(kJson)) return kDone;
+  console.print(kgen::format("{}: {} entries, {}\n{}", cache.directory().string(), items.size(),
+                             bytes_text(bytes), rows.size() > 1 ? table(rows) : ""));
+  return kDone;
+}
+
+ExitStatus verify(const Arguments& arguments) {
+  Console console;
+  const runtime::Cache cache = open_cache(arguments, console);
+  if (arguments.has(kCache) && !std::filesystem::is_directory(cache.directory())) {
+    throw InputError(kgen::format("{} is no folder; name a cache", cache.directory().string()));
+  }
+  std::vector<CacheItem> faulty = tuner::survey(cache);
+  const size_t whole = std::erase_if(faulty, [](const auto& item) { return item.problem.empty(); });
+  std::string text;
+  for (const CacheItem& item : faulty) text += item.problem + "\n";
+  text += kgen::format("{} entries are whole, {} are not{}\n", whole, faulty.size(),
+                       faulty.empty() ? "" : "; `kgen cache prune` removes the damaged ones");
+  console.print(arguments.has(kJson) ? verify_json(whole, faulty) : text);
+  return faulty.empty() ? kDone : kCheckFailed;
+}
+
+ExitStatus merge(const Arguments& arguments) {
+  Console console;
+  const tuner::Merge result = tuner::merge(open_cache(arguments, console), arguments.specs,
+                                           arguments.has(kPartial), console);
+  std::string text = kgen::format("{} entries copied, {} kept as they were, {} unreadable\n",
+                                  result.copied, result.kept, result.unreadable);
+  for (const tuner::Join& join : result.joins) {
+    const std::string sweep =
+        kgen::format("{} (GPU: {}) in {} shards", join.name, join.gpu, join.shard_count);
+    if (join.problem.empty()) {
+      text += kgen::format("joined {}: the winner is {}\n", sweep, join.variant);
+    } else {
+      console.warn(kgen::format("the sweep of {} is not joined: {}", sweep, join.problem));
+    }
+  }
+  console.print(arguments.has(kJson) ? merge_json(result) : text);
+  return kDone;
+}
+
+ExitStatus prune(const Arguments& arguments) {
+  const tuner::PruneOptions options{arguments.has(kStale), arguments.seconds(kOlderThan),
+                                    arguments.has(kDryRun)};
+  const std::vector<tuner::Workload> workloads = load_workloads(arguments);
+  Console console;
+  const std::vector<tuner::Removal> removals =
+      tuner::prune(open_cache(arguments, console), options, workloads,
+                   [&](const std::string& message) { console.warn(message); });
+  Rows rows;
+  int64_t bytes = 0;
+  for (const tuner::Removal& removal : removals) {
+    rows.push_back({removal.file.string(), removal.reason});
+    bytes += removal.bytes;
+  }
+  console.print(arguments.has(kJson) ? prune_json(removals, options.dry_run)
+                                     : kgen::format("{}{} {} files, {}\n", table(rows),
+                                                    options.dry_run ? "would remove" : "removed",
+                                                    removals.size(), bytes_text(bytes)));
+  return kDone;
+}
+
+ExitStatus export_winners(const Arguments& arguments) {
+  const std::string output = arguments.required(kOutput);
+  refuse_to_replace(output, arguments.specs);
+  Console console;
+  const std::vector<tuner::Tuned> winners = tuner::choose_exports(
+      open_cache(arguments, console), load_workloads(arguments), arguments.has(kAllowEstimated));
+  std::vector<runtime::Program> programs;
+  Rows rows;
+  for (const tuner::Tuned& winner : winners) {
+    const runtime::Program& program = programs.emplace_back(winner.program);
+    rows.push_back({program.name, program.precision, program.architecture,
+                    name_of(winner.evidence()), winner.record.variant});
+  }
+  runtime::write_program_file(output, programs);
+  console.print(arguments.has(kJson) ? export_json(winners, output)
+                                     : kgen::format("wrote {}\n{}", output, table(rows)));
+  return kDone;
+}
+
+}  // namespace
+
+std::vector<Command> cache_commands() {
+  using enum Command::Specs;
+  return {{"cache list", "List the cache's winners", "--json", kNone, {kCache, kJson}, list},
+          {"cache verify",
+           "Check every entry of the cache",
+           "--cache shipped",
+           kNone,
+           {kCache, kJson},
+           verify},
+          {"cache merge",
+           "Copy other caches into this one, and join the shards of sweeps",
+           "shard-1 shard-2 --cache joined",
+           kAny,
+           {kPartial, kCache, kJson},
+           merge,
+           {"cache", "DIR"}},
+          {"cache prune",
+           "Remove what is damaged or abandoned, and the former chains of these specs' names",
+           "--stale --dry-run",
+           kAny,
+           {kStale, kOlderThan, kDryRun, kCache, kJson},
+           prune},
+          {"cache export",
+           "Write the specs' winners, for every architecture cached, as one file to ship",
+           "chain.yaml --output chain.kgen",
+           kSeveral,
+           {kOutput, kAllowEstimated, kPrecision, kCache, kJson},
+           export_winners}};
+}
+
+}  // namespace kgen::cli

@@ -1,0 +1,52 @@
+#include "cli/result_text.h"
+
+#include "cli/console.h"
+#include "support/format.h"
+#include "tuner/report/statistics.h"
+
+namespace kgen::cli {
+namespace {
+
+std::string evidence_text(const tuner::Record& record) {
+  const auto& measurement = record.measurement;
+  if (!measurement) {
+    return kgen::format("estimated for an {}; checked on the emulator, never run on a GPU",
+                        tuner::kModelGpu);
+  }
+  return kgen::format("measured on the {}, +-{}", measurement->gpu_name,
+                      time_text(report::summarize(measurement->samples_ms).mean_margin));
+}
+
+}  // namespace
+
+std::string result_text(const tuner::Workload& workload, const tuner::Result& result,
+                        const std::string& remark) {
+  const auto& [program, record] = result.tuned;
+  Rows times = {{"kgen", time_text(result.tuned.time_ms()), evidence_text(record)},
+                {"floor", time_text(record.floor_ms), kgen::format("of an {}", tuner::kModelGpu)}};
+  for (const report::PublishedTime& baseline : result.baselines) {
+    std::string origin = kgen::format("published for {} ({})", baseline.gpu, baseline.source);
+    if (baseline.speedup) origin += kgen::format("; {:.2f}x kgen's time", *baseline.speedup);
+    times.push_back({baseline.implementation, time_text(baseline.mean_ms), origin});
+  }
+
+  const tuner::CandidateCounts counts = record.counts();
+  const auto kernel_text = [](const runtime::Launch& launch) {
+    return kgen::format("{} ({})", launch.kernel, name_of(launch.product));
+  };
+  Rows facts = {{"winner", record.variant + (record.chosen_by_hand ? ", chosen by hand" : "")},
+                {"kernels", join(program.launches, ", ", kernel_text)}};
+  if (counts.generated > 0) {
+    facts.push_back({"variants", kgen::format("{} generated, {} compiled, {} checked, {} rejected",
+                                              counts.generated, counts.compiled, counts.checked,
+                                              counts.rejected)});
+  }
+  facts.push_back(
+      {"check", kgen::format("error {:.2g} at batch {}, tolerance {:.2g}", record.check.error,
+                             record.check.batch, record.check.tolerance)});
+  facts.push_back({"manifest", result.manifest.string()});
+  return kgen::format("{} ({}, {}){}\n{}\n{}", workload.spec.name, program.precision,
+                      program.architecture, remark, table(facts), table(times));
+}
+
+}  // namespace kgen::cli

@@ -1,0 +1,43 @@
+// A GPU made ready to check and time the programs of one chain.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+#include "support/files.h"
+#include "tuner/report/manifest.h"
+#include "tuner/search.h"
+#include "tuner/setup.h"
+
+namespace kgen::tuner {
+
+// Waits until no other kgen times on the setup's GPU.
+std::optional<FileLock> reserve_gpu(const Setup& setup);
+
+// Throws MachineError, which says why, unless the setup has a GPU.
+void require_gpu(const Setup& setup);
+
+// Holds the GPU's lock for as long as it lives.
+class GpuSession {
+ public:
+  // Programs are held to the tolerance of the graph's precision.
+  GpuSession(const ir::Graph& graph, const Setup& setup);
+
+  // Against the plain variant, at the full shape. Throws KernelError if the program fails.
+  Check check(const runtime::Program& program);
+  report::Measurement measure(const runtime::Program& program);
+  std::vector<Samples> time(std::span<const runtime::Program> programs, int trials);
+
+ private:
+  const Setup& setup_;
+  int64_t batch_;
+  std::optional<FileLock> lock_;
+  GpuWorker worker_;
+  Tolerance tolerance_;
+};
+
+report::Measurement measurement_on(const Device& device, Samples samples_ms);
+
+}  // namespace kgen::tuner
