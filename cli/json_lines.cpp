@@ -117,7 +117,16 @@ std::string tune_json(const tuner::Workload& workload, const tuner::Device& devi
 
 std::string bench_json(const tuner::Workload& workload, const tuner::Device& device,
                        const tuner::Result& result) {
-  return line(about(workload, device, result));
+  Json object = about(workload, device, result);
+  for (const tuner::PeerTime& peer : result.peers) {
+    const report::Summary time = report::summarize(peer.samples_ms);
+    object["against"].push_back({{"implementation", peer.implementation},
+                                 {"version", peer.version},
+                                 {"mean_ms", time.mean},
+                                 {"uncertainty_ms", time.mean_margin},
+                                 {"speedup", time.mean / result.tuned.time_ms()}});
+  }
+  return line(object);
 }
 
 std::string run_json(const tuner::Workload& workload, const tuner::Device& device,

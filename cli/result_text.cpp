@@ -24,6 +24,13 @@ std::string result_text(const tuner::Workload& workload, const tuner::Result& re
   const auto& [program, record] = result.tuned;
   Rows times = {{"kgen", time_text(result.tuned.time_ms()), evidence_text(record)},
                 {"floor", time_text(record.floor_ms), kgen::format("of an {}", tuner::kModelGpu)}};
+  for (const tuner::PeerTime& peer : result.peers) {
+    const report::Summary time = report::summarize(peer.samples_ms);
+    times.push_back(
+        {peer.implementation, time_text(time.mean),
+         kgen::format("measured there with PyTorch {}, +-{}; {:.2f}x kgen's time", peer.version,
+                      time_text(time.mean_margin), time.mean / result.tuned.time_ms())});
+  }
   for (const report::PublishedTime& baseline : result.baselines) {
     std::string origin = kgen::format("published for {} ({})", baseline.gpu, baseline.source);
     if (baseline.speedup) origin += kgen::format("; {:.2f}x kgen's time", *baseline.speedup);

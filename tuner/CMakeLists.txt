@@ -17,7 +17,8 @@ add_custom_command(OUTPUT identity.cpp
   COMMENT "Hashing the generator's sources")
 
 kgen_library(
-  SOURCES choice.cpp choice.h cost_model.cpp cost_model.h device.cpp device.h doctor.cpp doctor.h
+  SOURCES against_torch.cpp against_torch.h
+    choice.cpp choice.h cost_model.cpp cost_model.h device.cpp device.h doctor.cpp doctor.h
     emit.cpp emit.h explain.cpp explain.h first_use.cpp first_use.h identity.cpp identity.h
     prepare.cpp prepare.h profile.cpp profile.h progress.h record.cpp record.h run.cpp run.h search.h
     search_emulator.cpp search_gpu.cpp setup.h sweep.cpp sweep.h tune.cpp tune.h winners.cpp

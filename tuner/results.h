@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tuner/against_torch.h"
 #include "tuner/progress.h"
 #include "tuner/winners.h"
 #include "tuner/workload.h"
@@ -24,6 +25,7 @@ struct Result {
   Tuned tuned;
   std::filesystem::path manifest;
   std::vector<report::PublishedTime> baselines;  // the spec's
+  std::vector<PeerTime> peers;                   // measured beside it, on request
 };
 
 std::string manifest_text(const Workload& workload, const Tuned& tuned);

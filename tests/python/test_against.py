@@ -1,0 +1,96 @@
+"""`kgen bench --against torch`. The scripted driver plays kgen's GPU, and the CPU PyTorch's."""
+
+import json
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from kgen._accuracy import error_of
+from kgen._from_spec import function_of
+from tests.testing.commands import run, third_party
+from tests.testing.paths import BUILD, KGEN
+
+SPELLINGS = """
+inputs: {x: [3, 4, 6, 8]}
+params: {gain: [4, 1, 1]}
+ops:
+  - nn.Conv2d: {out_channels: 4, kernel_size: "(3, 3)", padding: same, bias: False, in_channels: 4}
+  - BatchNorm2d: {as: normed, eps: 1E-2}
+  - F.leaky_relu: 0.2
+  - mul: gain
+  - minimum: 1.5
+  - softmax: [1, 3]
+  - add: {other: normed}
+  - max_pool2d: 2
+  - nn.Flatten
+  - linear: 5
+"""
+
+
+@pytest.fixture
+def bench(tmp_path):
+    spec, program = tmp_path / "a spec.yaml", tmp_path / "program.kgen"
+    spec.write_text(SPELLINGS)
+    run(KGEN, "compile", spec, "--output", program, "--variant=plain", "--device=emulator")
+    on_the_cpu = tmp_path / "python"
+    on_the_cpu.write_text(f'#!/usr/bin/env bash\nexec {sys.executable} "${{@/cuda:0/emulator}}"\n')
+    on_the_cpu.chmod(0o755)
+
+    def bench(*options, python=on_the_cpu, status=0, **variables):
+        return run(
+            *(KGEN, "bench", spec, "--program", program, "--out", tmp_path, "--against", *options),
+            status=status,
+            **variables,
+            KGEN_PYTHON=python,
+            KGEN_DRIVER=BUILD / "tests/tuner/libscripted_driver.so",
+            TORCH_COMPILE_DISABLE=1,  # tests/e2e/test_bench.py pays for Inductor once
+        )
+
+    return bench
+
+
+def test_pytorch_is_timed_beside_kgen(bench):
+    result = json.loads(bench("torch", "--json").stdout)
+    eager, compiled = result["against"]
+    assert [eager["implementation"], compiled["implementation"]] == [
+        "PyTorch eager",
+        "torch.compile",
+    ]
+    assert eager["version"] == torch.__version__
+    assert eager["speedup"] == pytest.approx(eager["mean_ms"] / result["time_ms"])
+
+
+def test_nothing_is_timed_if_pytorch_computes_something_else(bench, tmp_path):
+    patch = "import torch; torch.nn.functional.max_pool2d = torch.nn.functional.avg_pool2d"
+    (tmp_path / "sitecustomize.py").write_text(patch)
+    done = bench("torch", status=1, PYTHONPATH=tmp_path)
+    assert "output differs from PyTorch's" in done.stderr and not done.stdout
+
+
+def test_what_is_missing_is_named(bench):
+    assert "give torch" in bench("jax", status=2).stderr
+    assert "set KGEN_PYTHON" in bench("torch", python="no-python", status=3).stderr
+    if not torch.cuda.is_available():
+        assert "does not see cuda:0" in bench("torch", python=sys.executable, status=3).stderr
+
+
+def test_a_spec_is_one_graph_for_torch_compile():
+    shapes = {"x": (3, 4, 6, 8), "gain": (4, 1, 1), "conv2d_0.weight": (4, 4, 3, 3)}
+    shapes |= {f"batch_norm_1.{n}": (4,) for n in ("weight", "bias", "running_mean", "running_var")}
+    shapes |= {"linear_9.weight": (5, 48), "linear_9.bias": (5,)}
+    tensors = {name: torch.rand(shape) for name, shape in shapes.items()}
+    function = function_of(SPELLINGS.encode())
+    traced = torch.compile(function, backend="eager", fullgraph=True)
+    torch.testing.assert_close(traced(tensors), function(tensors))
+
+
+def test_every_spec_of_the_corpus_is_read_as_pytorch_means_it():
+    cases = sorted(third_party("corpus").glob("*/*/small.yaml"))
+    assert cases
+    for spec in cases:
+        tensors = load_file(spec.with_name("tensors.safetensors"))
+        outputs = function_of(spec.read_bytes())({k: v.double() for k, v in tensors.items()})
+        for name, expected in load_file(spec.with_name("expected.safetensors")).items():
+            assert error_of(outputs[name].float(), expected) < 1e-5, spec
