@@ -17,6 +17,7 @@ kgen_library(
     fusion/emit.cpp fusion/emit.h
     fusion/epilogue.cpp fusion/epilogue.h
     fusion/layout.cpp fusion/layout.h
+    fusion/sweeps.cpp fusion/sweeps.h
     fusion/work.cpp fusion/work.h
     kernel_writer.cpp kernel_writer.h
     plain/direct_layout.cpp plain/direct_layout.h

@@ -4,10 +4,9 @@
 
 #include <map>
 #include <numeric>
-#include <optional>
-#include <tuple>
 
 #include "codegen/arithmetic.h"
+#include "codegen/fusion/sweeps.h"
 #include "ir/map_ops.h"
 
 namespace kgen::codegen {
@@ -45,10 +44,31 @@ class Emitter {
     for (const Store& store : epilogue.stores) use(store.value, {});
   }
 
-  void emit_store(const Store& store, const std::vector<std::string>& destinations) {
-    in_loops(store.access.offset.variables(), store.value, [&] {
-      for (const std::string& destination : destinations) store_registers(store, destination);
-    });
+  void emit(const Sweep& sweep, const Destinations& destinations) {
+    for (const Sweep& inner : sweep.before.front()) emit(inner, destinations);
+    for (const int id : sweep.states) declare_state(id, !sweep.loops.empty());
+    for (size_t depth = 1; depth <= sweep.loops.size(); ++depth) {
+      const Factor& loop = layout_.factors()[sweep.loops[depth - 1]];
+      const bool is_innermost =
+          depth == sweep.loops.size() &&
+          llvm::all_of(sweep.before[depth], [](const Sweep& inner) { return inner.loops.empty(); });
+      code_.line("#pragma unroll {}", is_innermost ? 4 : 1);
+      code_.open(kgen::format("for (unsigned {0} = 0; {0} < {1}; ++{0})", loop.name, loop.extent));
+      scopes_.emplace_back();
+      for (const Sweep& inner : sweep.before[depth]) emit(inner, destinations);
+    }
+
+    for (const int id : sweep.states) update_state(id, !sweep.loops.empty());
+    if (sweep.store) {
+      for (const std::string& to : destinations(sweep.store->access.tensor))
+        store_registers(*sweep.store, to);
+    }
+
+    for (size_t depth = 0; depth < sweep.loops.size(); ++depth) {
+      scopes_.pop_back();
+      code_.close();
+    }
+    for (const int id : sweep.states) merge_threads(id);
   }
 
  private:
@@ -67,47 +87,6 @@ class Emitter {
     const std::string name = kgen::format("{}{}", prefix, next_name_++);
     code_.line("const {} {} = {};", type, name, expression);
     return scopes_.back()[expression] = name;
-  }
-
-  // ---- Loops ----
-
-  // Opens the loops among `factors` that are not yet open, and runs `body` within. Each state that
-  // `value` depends on is computed as far out as its own loops allow.
-  void in_loops(VariableSet factors, std::optional<int> value, const std::function<void()>& body) {
-    std::vector<bool> visited(values_.size());
-    const bool has_inner_states = value && compute_ready_states(*value, visited);
-
-    const VariableSet closed = factors & layout_.at_level(Level::kLoop) & ~open_loops_;
-    if (closed.none()) return body();
-    std::optional<size_t> next;
-    for (size_t id = 0; id < layout_.factors().size(); ++id) {
-      if (closed[id] && (!next || layout_.factors()[id].weight < layout_.factors()[*next].weight)) {
-        next = id;
-      }
-    }
-    const Factor& loop = layout_.factors()[*next];
-    code_.line("#pragma unroll {}", has_inner_states || closed.count() > 1 ? 1 : 4);
-    code_.open(kgen::format("for (unsigned {0} = 0; {0} < {1}; ++{0})", loop.name, loop.extent));
-    open_loops_.set(*next);
-    scopes_.emplace_back();
-    in_loops(factors, value, body);
-    scopes_.pop_back();
-    open_loops_.reset(*next);
-    code_.close();
-  }
-
-  // Returns whether a state is left that needs more loops to be open.
-  bool compute_ready_states(int id, std::vector<bool>& visited) {
-    if (visited[id] || find(state_name(id))) return false;
-    visited[id] = true;
-    const Value& value = values_[id];
-    bool any_left = value.kind == Kind::kState;
-    if (any_left && (value.factors & layout_.at_level(Level::kLoop) & ~open_loops_).none()) {
-      compute_state(id);
-      return false;
-    }
-    for (const int operand : value.operands) any_left |= compute_ready_states(operand, visited);
-    return any_left;
   }
 
   // ---- Reductions ----
@@ -140,32 +119,32 @@ class Emitter {
     return kgen::format("{}.value() / {}", state, float_literal(static_cast<double>(count)));
   }
 
-  void compute_state(int id) {
+  void declare_state(int id, bool has_loops) {
     const Value& state = values_[id];
-    KGEN_CHECK((state.reduced & open_loops_).none(), "node {} is reduced within its own loop",
-               state.node);
-    const std::string name = state_name(id), type = state_type(state.node);
-    const bool has_loops = (state.reduced & layout_.at_level(Level::kLoop)).any();
-    code_.line("{} {}[{}];", type, name, layout_.count(state.factors & registers_));
-    if (has_loops) code_.line("clear({});", name);
+    code_.line("{} {}[{}];", state_type(state.node), state_name(id),
+               layout_.count(state.factors & registers_));
+    if (has_loops) code_.line("clear({});", state_name(id));
+  }
 
-    const auto operand = state.operands.empty() ? std::nullopt : std::optional(state.operands[0]);
-    in_loops(state.reduced, operand, [&] {
-      layout_.for_each_register(state.factors, layout_.origin(), [&](const Coordinates& at) {
-        const std::string lifted =
-            operand ? lift(state, type, at)
-                    : kgen::format("load_partial<{}>({}, {})", type, address(state.access, at),
-                                   predicate(state.access.bounds, at));
-        const std::string slot = evaluate(id, at);
-        code_.line("{} = {};", slot,
-                   has_loops ? kgen::format("merge({}, {})", slot, lifted) : lifted);
-      });
+  void update_state(int id, bool has_loops) {
+    const Value& state = values_[id];
+    const std::string type = state_type(state.node);
+    layout_.for_each_register(state.factors, layout_.origin(), [&](const Coordinates& at) {
+      const std::string lifted =
+          state.operands.empty()
+              ? kgen::format("load_partial<{}>({}, {})", type, address(state.access, at),
+                             predicate(state.access.bounds, at))
+              : lift(state, type, at);
+      const std::string slot = evaluate(id, at);
+      code_.line("{} = {};", slot,
+                 has_loops ? kgen::format("merge({}, {})", slot, lifted) : lifted);
     });
+  }
 
-    const unsigned threads = layout_.thread_mask(state.reduced);
-    if (threads % kWarpLanes) code_.line("merge_lanes<{:#b}>({});", threads % kWarpLanes, name);
-    if (threads >= kWarpLanes) code_.line("merge_warps<{:#b}>({}, team);", threads, name);
-    scopes_.back()[name] = name;
+  void merge_threads(int id) {
+    const unsigned threads = layout_.thread_mask(values_[id].reduced), lanes = threads % kWarpLanes;
+    if (lanes != 0) code_.line("merge_lanes<{:#b}>({});", lanes, state_name(id));
+    if (threads != lanes) code_.line("merge_warps<{:#b}>({}, team);", threads, state_name(id));
   }
 
   std::string lift(const Value& state, const std::string& type, const Coordinates& kept) {
@@ -322,7 +301,6 @@ class Emitter {
   const VariableSet registers_;
   std::vector<bool> is_shared_;  // an instance of the value has several users
   std::vector<std::map<std::string, std::string>> scopes_;
-  VariableSet open_loops_;
   int next_name_ = 0;
 };
 
@@ -331,9 +309,7 @@ class Emitter {
 void emit_epilogue(Code& code, const ir::Graph& graph, const Layout& layout,
                    const Epilogue& epilogue, const Destinations& destinations, bool fast_math) {
   Emitter emitter(code, graph, layout, epilogue, fast_math);
-  for (const Store& store : epilogue.stores) {
-    emitter.emit_store(store, destinations(store.access.tensor));
-  }
+  for (const Sweep& sweep : order_sweeps(layout, epilogue)) emitter.emit(sweep, destinations);
 }
 
 std::vector<std::string> comparisons(const Layout& layout, const std::vector<Bound>& bounds,

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
+#include <set>
 
 #include "codegen/arithmetic.h"
+#include "codegen/fusion/sweeps.h"
 #include "ir/map_ops.h"
 
 namespace kgen::codegen {
@@ -16,6 +19,7 @@ constexpr double kSpecialCyclesPerWarp = 2;  // 16 results a cycle
 constexpr int64_t kLineFloats = 32;
 constexpr int64_t kSectorFloats = kSectorBytes / kFloatBytes;
 constexpr double kAccessSlots = 3;  // with its address and its predicate
+constexpr double kLoopSlots = 2;
 constexpr double kSetupSlots = 30;  // a thread's factors, pointers and predicates
 
 // Instructions of a state, read off device/reduce.cuh: to lift one value and to merge two states.
@@ -29,6 +33,15 @@ StateCost cost_of(ir::State state) {
   return {1, 1, 0, 0};
 }
 
+// A multiply-add for each term, and a few more to divide by a constant.
+double index_slots(const ir::Index& index) {
+  double slots = 0;
+  for (const auto& [coefficient, atom] : index.terms()) {
+    slots += atom.dividend ? 3 + index_slots(*atom.dividend) : 1;
+  }
+  return slots;
+}
+
 // The aligned pieces of `unit` floats that the offsets fall in.
 double count_distinct(std::vector<int64_t> offsets, int64_t unit) {
   for (int64_t& offset : offsets) offset /= unit;
@@ -39,38 +52,83 @@ double count_distinct(std::vector<int64_t> offsets, int64_t unit) {
 // Adds up one warp's work.
 class Counter {
  public:
-  Counter(const ir::Graph& graph, const Layout& layout) : graph_(graph), layout_(layout) {}
+  Counter(const ir::Graph& graph, const Layout& layout, const Epilogue& epilogue)
+      : graph_(graph), layout_(layout), values_(epilogue.values) {}
 
   double issue_slots = kSetupSlots;
   double special_slots = 0;
   double wavefronts = 0;
   double l2_bytes = 0;
 
-  void count(const Value& value) {
-    const double instances = per_thread(value.factors);
-    if (value.kind == Value::Kind::kMap) {
-      const ir::MapOp& op = *graph_[value.node].as<ir::Map>()->op;
-      issue_slots += instances * op.issue_slots;
-      special_slots += instances * op.special_slots;
-    } else if (value.kind == Value::Kind::kLoad) {
-      count(value.access);
-    } else if (value.kind == Value::Kind::kState) {
-      if (value.operands.empty()) count(value.access);
-      count_state(value, instances);
+  // A sweep that runs `times` times. What is `in_scope` has been computed, and costs no more.
+  void count(const Sweep& sweep, double times, std::set<int>& in_scope) {
+    for (const Sweep& inner : sweep.before.front()) count(inner, times, in_scope);
+    std::set<int> in_loops = in_scope;
+    std::set<int>& scope = sweep.loops.empty() ? in_scope : in_loops;
+    double steps = times;
+    for (size_t depth = 1; depth <= sweep.loops.size(); ++depth) {
+      steps *= static_cast<double>(layout_.factors()[sweep.loops[depth - 1]].extent);
+      issue_slots += steps * kLoopSlots;
+      for (const Sweep& inner : sweep.before[depth]) count(inner, steps, scope);
+    }
+    for (const int id : sweep.states) {
+      const Value& state = values_[id];
+      if (state.operands.empty()) count_access(state.access, steps);
+      for (const int operand : state.operands) count_value(operand, steps, scope);
+      count_state(state, times, steps);
+    }
+    if (sweep.store) {
+      count_value(sweep.store->value, steps, scope);
+      count_access(sweep.store->access, steps, /*is_store=*/true);
     }
   }
 
-  // Follows the addresses of the first warp of a block past the first, for one step of its loops.
+ private:
+  void count_value(int id, double times, std::set<int>& in_scope) {
+    const Value& value = values_[id];
+    if (value.kind == Value::Kind::kState || !in_scope.insert(id).second) return;
+    for (const int operand : value.operands) count_value(operand, times, in_scope);
+    if (value.kind == Value::Kind::kLoad) count_access(value.access, times);
+    if (value.kind == Value::Kind::kMap) {
+      const ir::MapOp& op = *graph_[value.node].as<ir::Map>()->op;
+      issue_slots += times * registers(value.factors) * op.issue_slots;
+      special_slots += times * registers(value.factors) * op.special_slots;
+    }
+  }
+
   // An instruction costs a wavefront for each line that it touches. L1 keeps what has been loaded,
   // but passes every store on.
-  void count(const Access& access, bool is_store = false) {
+  void count_access(const Access& access, double steps, bool is_store = false) {
+    issue_slots += steps * index_slots(access.offset);
     const int fields =
         access.tensor.is_partials ? field_count(ir::state_of(graph_, access.tensor.node).state) : 1;
-    const auto vector = static_cast<double>(
-        std::gcd(layout_.at(access.offset, layout_.origin()).step(), access.vector_floats));
-    const double each =
-        fields / vector * per_thread(access.offset.variables() & layout_.at_level(Level::kLoop));
+    const int64_t widest =
+        std::gcd(layout_.at(access.offset, layout_.origin()).step(), access.vector_floats);
+
+    const std::map<int64_t, std::vector<int64_t>> elements = trace(access);
     std::vector<int64_t> loaded;
+    for (const auto& [first_lane, offsets] : elements) {
+      // A store is a vector only where the thread holds all of an aligned one.
+      int64_t width = widest;
+      const auto holds_vector = [&, start = first_lane] {
+        const int64_t aligned = round_down(start, width);
+        return elements.contains(aligned) && elements.contains(aligned + width - 1);
+      };
+      while (is_store && !holds_vector()) width /= 2;
+      const double instructions = steps * fields / static_cast<double>(width);
+      issue_slots += instructions * kAccessSlots;
+      wavefronts += instructions * count_distinct(offsets, kLineFloats);
+      if (is_store)
+        l2_bytes += instructions * count_distinct(offsets, kSectorFloats) * kSectorBytes;
+      loaded.insert(loaded.end(), offsets.begin(), offsets.end());
+    }
+    if (!is_store) l2_bytes += steps * count_distinct(loaded, kSectorFloats) * kSectorBytes;
+  }
+
+  // The lanes' offsets for each register, by the first lane's: in the first warp of a block past
+  // the first, at one step of its loops.
+  std::map<int64_t, std::vector<int64_t>> trace(const Access& access) const {
+    std::map<int64_t, std::vector<int64_t>> elements;
     layout_.for_each_register(access.offset.variables(), layout_.origin(), [&](Coordinates at) {
       std::vector<int64_t> offsets;
       for (int lane = 0; lane < kWarpLanes; ++lane) {
@@ -81,31 +139,27 @@ class Counter {
         }
         offsets.push_back(access.offset.evaluate(at));
       }
-      issue_slots += each * kAccessSlots;
-      wavefronts += each * count_distinct(offsets, kLineFloats);
-      if (is_store) l2_bytes += each * count_distinct(offsets, kSectorFloats) * kSectorBytes;
-      loaded.insert(loaded.end(), offsets.begin(), offsets.end());
+      elements[offsets.front()] = offsets;
     });
-    if (!is_store)
-      l2_bytes += each * vector / fields * count_distinct(loaded, kSectorFloats) * kSectorBytes;
+    return elements;
   }
 
- private:
-  double per_thread(VariableSet factors) const {
-    return static_cast<double>(layout_.count(
-        factors & (layout_.at_level(Level::kRegister) | layout_.at_level(Level::kLoop))));
+  double registers(VariableSet factors) const {
+    return static_cast<double>(layout_.count(factors & layout_.at_level(Level::kRegister)));
   }
 
-  void count_state(const Value& value, double instances) {
+  // A state that is finished `times` times, over `steps` steps of its loops in all.
+  void count_state(const Value& value, double times, double steps) {
     const ir::State state = ir::state_of(graph_, value.node).state;
     const StateCost cost = cost_of(state);
     const unsigned threads = layout_.thread_mask(value.reduced);
-    const double lifts = instances * per_thread(value.reduced);
+    const double instances = registers(value.factors);
+    const double lifts = steps * instances * registers(value.reduced);
     const double exchanges =
-        instances * (std::popcount(threads % kWarpLanes) +
-                     (threads < kWarpLanes ? 0 : 1 + (1 << std::popcount(threads / kWarpLanes))));
-    const double merges =
-        exchanges + instances * (per_thread(value.reduced & layout_.at_level(Level::kLoop)) - 1);
+        times * instances *
+        (std::popcount(threads % kWarpLanes) +
+         (threads < kWarpLanes ? 0 : 1 + (1 << std::popcount(threads / kWarpLanes))));
+    const double merges = exchanges + (steps > times ? steps * instances : 0);
     issue_slots += lifts * cost.lift + merges * cost.merge + exchanges * field_count(state);
     special_slots += lifts * cost.lift_special + merges * cost.merge_special;
     wavefronts += exchanges * field_count(state);
@@ -113,6 +167,7 @@ class Counter {
 
   const ir::Graph& graph_;
   const Layout& layout_;
+  const std::vector<Value>& values_;
 };
 
 int64_t partials_bytes(const ir::Graph& graph, ir::NodeId owner, int64_t slots) {
@@ -124,15 +179,16 @@ int64_t partials_bytes(const ir::Graph& graph, ir::NodeId owner, int64_t slots) 
 
 Work epilogue_work(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout,
                    const Epilogue& epilogue) {
-  Counter warp(graph, layout);
+  Counter warp(graph, layout, epilogue);
+  std::set<int> in_scope;
+  for (const Sweep& sweep : order_sweeps(layout, epilogue)) warp.count(sweep, 1, in_scope);
+
   int64_t dram_bytes = ir::loaded_bytes(graph, kernel) + ir::stored_bytes(graph, kernel);
   for (const Value& value : epilogue.values) {
-    warp.count(value);
     if (value.access.tensor.is_partials) {
       dram_bytes += partials_bytes(graph, value.node, layout.run(Layout::kSlot).extent);
     }
   }
-  for (const Store& store : epilogue.stores) warp.count(store.access, /*is_store=*/true);
   for (const auto& [owner, slots] : slot_counts(graph, kernel, layout)) {
     dram_bytes += partials_bytes(graph, owner, slots);
   }
