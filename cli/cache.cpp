@@ -17,6 +17,8 @@ namespace {
 using tuner::CacheItem;
 
 constexpr Option kPartial{"partial", nullptr, "also join sweeps that lack some of their shards"};
+constexpr Option kComplete{"complete", nullptr,
+                           "exit with 1 unless there is a sweep, and all could be joined"};
 constexpr Option kStale{"stale", nullptr, "also remove what another version's generator made"};
 constexpr Option kOlderThan{"older-than", "TIME",
                             "also remove entries older than this, such as 30d"};
@@ -89,7 +91,10 @@ ExitStatus merge(const Arguments& arguments) {
     }
   }
   console.print(arguments.has(kJson) ? merge_json(result) : text);
-  return kDone;
+  const auto is_joined = [](const tuner::Join& join) { return join.problem.empty(); };
+  const bool is_complete =
+      !result.joins.empty() && std::all_of(result.joins.begin(), result.joins.end(), is_joined);
+  return arguments.has(kComplete) && !is_complete ? kCheckFailed : kDone;
 }
 
 ExitStatus prune(const Arguments& arguments) {
@@ -147,7 +152,7 @@ std::vector<Command> cache_commands() {
            "Copy other caches into this one, and join the shards of sweeps",
            "shard-1 shard-2 --cache joined",
            kAny,
-           {kPartial, kCache, kJson},
+           {kPartial, kComplete, kCache, kJson},
            merge,
            {"cache", "DIR"}},
           {"cache prune",

@@ -62,6 +62,9 @@ Command explain_command();
 Command emit_command();
 Command profile_command();
 Command bench_command();
+Command regress_command();
+Command report_command();
+Command replay_command();
 std::vector<Command> cache_commands();
 Command doctor_command();
 

@@ -68,32 +68,4 @@ void Console::print(const std::string& text) {
   }
 }
 
-std::string table(const Rows& rows) {
-  std::vector<size_t> widths;
-  for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    // A row's last cell may run on without widening its column.
-    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) text += kgen::format("  {:{}}", row[i], widths[i]);
-    text.erase(text.find_last_not_of(' ') + 1) += '\n';
-  }
-  return text;
-}
-
-std::string time_text(double ms) {
-  if (ms < 1e-4) return kgen::format("{:.2g} ms", ms);
-  const int decimals = std::max(0, 2 - static_cast<int>(std::floor(std::log10(ms))));
-  return kgen::format("{:.{}f} ms", ms, decimals);
-}
-
-std::string bytes_text(double bytes) {
-  constexpr const char* kUnits[] = {"B", "kB", "MB", "GB", "TB"};
-  size_t unit = 0;
-  for (; bytes >= 999.5 && unit + 1 < std::size(kUnits); ++unit) bytes /= 1000;
-  return kgen::format("{:.3g} {}", bytes, kUnits[unit]);
-}
-
 }  // namespace kgen::cli

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "tuner/progress.h"
+#include "tuner/report/markup.h"
 
 namespace kgen::cli {
 
@@ -39,11 +39,9 @@ class Console : public tuner::Progress {
   std::optional<double> limit_s_;
 };
 
-// Rows with their columns aligned, indented by two spaces.
-using Rows = std::vector<std::vector<std::string>>;
-std::string table(const Rows& rows);
-
-std::string time_text(double ms);      // "0.761 ms"
-std::string bytes_text(double bytes);  // "2.13 GB"
+using report::bytes_text;
+using report::Rows;
+using report::table;
+using report::time_text;
 
 }  // namespace kgen::cli

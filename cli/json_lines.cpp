@@ -204,6 +204,45 @@ std::string doctor_json(const std::vector<tuner::Finding>& findings) {
   return line(object);
 }
 
+std::string regress_json(const report::GateResult& result) {
+  Json object = {{"name", result.name},
+                 {"verdict", result.outcome()},
+                 {"passed", result.passes()},
+                 {"threshold", result.threshold}};
+  if (result.failure) {
+    object["message"] = result.message;
+    return line(object);
+  }
+  object.update({{"evidence", result.is_static ? "counted" : "measured"},
+                 {"ratio", result.ratio.value},
+                 {"interval", {result.ratio.low, result.ratio.high}},
+                 {"pairs", result.pairs},
+                 {"baseline_variant", result.old_variant},
+                 {"variant", result.new_variant},
+                 {"notes", result.notes}});
+  for (const report::Figure& figure : result.figures) {
+    object["figures"][figure.name] = {
+        {"baseline", figure.before}, {"new", figure.after}, {"verdict", name_of(figure.verdict)}};
+  }
+  return line(object);
+}
+
+std::string update_json(const tuner::Workload& workload, const std::string& manifest) {
+  return line({{"name", workload.spec.name}, {"manifest", manifest}});
+}
+
+std::string replay_json(const report::RunView& run, const judge::Replay& replay) {
+  Json object = {{"name", run.name},
+                 {"races", judge::Replay::kRaces},
+                 {"near_best_share", replay.near_best_share},
+                 {"mean_loss", replay.mean_loss},
+                 {"mean_trials", replay.mean_trials}};
+  for (size_t i = 0; i < run.sweep.size(); ++i) {
+    if (replay.wins[i] > 0) object["wins"][run.sweep[i].name] = replay.wins[i];
+  }
+  return line(object);
+}
+
 std::string cache_item_json(const tuner::CacheItem& item) {
   Json object = {{"kind", name_of(item.kind)}, {"file", item.file.string()}, {"bytes", item.bytes}};
   if (!item.problem.empty()) {

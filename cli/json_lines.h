@@ -10,7 +10,10 @@
 #include "tuner/cache_merge.h"
 #include "tuner/doctor.h"
 #include "tuner/explain.h"
+#include "tuner/judge/replay.h"
 #include "tuner/profile.h"
+#include "tuner/report/gate.h"
+#include "tuner/report/view.h"
 #include "tuner/run.h"
 #include "tuner/tune.h"
 
@@ -29,6 +32,9 @@ std::string emit_json(const tuner::Workload& workload, const tuner::Choice& choi
 std::string profile_json(const tuner::Workload& workload, const tuner::Choice& choice,
                          const tuner::Profile& profile);
 std::string doctor_json(const std::vector<tuner::Finding>& findings);
+std::string regress_json(const report::GateResult& result);
+std::string update_json(const tuner::Workload& workload, const std::string& manifest);
+std::string replay_json(const report::RunView& run, const judge::Replay& replay);
 
 std::string cache_item_json(const tuner::CacheItem& item);
 std::string verify_json(size_t whole, const std::vector<tuner::CacheItem>& faulty);

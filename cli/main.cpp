@@ -29,9 +29,9 @@ ExitStatus print(const std::string& text) {
 }
 
 std::vector<Command> all_commands() {
-  std::vector<Command> commands = {tune_command(),    run_command(),  compile_command(),
-                                   explain_command(), emit_command(), profile_command(),
-                                   bench_command()};
+  std::vector<Command> commands = {
+      tune_command(),    run_command(),   compile_command(), explain_command(), emit_command(),
+      profile_command(), bench_command(), regress_command(), report_command(),  replay_command()};
   for (const Command& command : cache_commands()) commands.push_back(command);
   commands.push_back(doctor_command());
   return commands;

@@ -8,9 +8,6 @@
 namespace kgen::cli {
 namespace {
 
-constexpr Option kDevice{"device", "DEVICE",
-                         "auto, cuda, cuda:N, emulator or reference (default: auto, which is a GPU "
-                         "if there is one, else the emulator)"};
 constexpr Option kArch{"arch", "ARCH", "sm_80, sm_90... (default: the GPU's own, else sm_90)"};
 
 std::optional<ir::Precision> precision(const Arguments& arguments) {

@@ -14,6 +14,10 @@
 namespace kgen::cli {
 
 inline constexpr Option kJson{"json", nullptr, "print one JSON object a line in place of text"};
+inline constexpr Option kDevice{
+    "device", "DEVICE",
+    "auto, cuda, cuda:N, emulator or reference (default: auto, which is a GPU "
+    "if there is one, else the emulator)"};
 inline constexpr Option kCache{"cache", "DIR",
                                "the cache (default: $KGEN_CACHE, else $XDG_CACHE_HOME/kgen)"};
 inline constexpr Option kVariant{"variant", "NAME",

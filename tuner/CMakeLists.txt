@@ -25,6 +25,7 @@ kgen_library(
     winners.h workload.cpp workload.h
     bench.cpp bench.h cache_care.cpp cache_care.h cache_export.cpp cache_export.h cache_merge.cpp
     cache_merge.h gpu_session.cpp gpu_session.h journal.cpp journal.h results.cpp results.h
+    baseline.cpp baseline.h regress.cpp regress.h stack_frames.cpp stack_frames.h
   USES codegen codegen/nvrtc compiler compiler/plan ir runtime support tuner/check tuner/gpu
     tuner/judge tuner/report
   LINKS nlohmann_json::nlohmann_json)

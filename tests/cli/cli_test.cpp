@@ -1,127 +1,14 @@
-// The commands as a user runs them. A GPU is played by tests/tuner/scripted_driver.cpp.
-#include <fcntl.h>
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <chrono>
-#include <csignal>
-#include <map>
-#include <nlohmann/json.hpp>
-#include <sstream>
-#include <thread>
-
+// The commands that tune, run and show a chain.
 #include "runtime/program/program_file.h"
-#include "support/files.h"
-#include "tests/testing/files.h"
-#include "tuner/check/reference.h"
-#include "tuner/workload.h"
+#include "tests/cli/fixture.h"
 
 namespace kgen::cli {
 namespace {
 
-namespace fs = std::filesystem;
-using nlohmann::json;
-using ::testing::AllOf;
-using ::testing::HasSubstr;
-using ::testing::Not;
-using ::testing::StartsWith;
-
-constexpr const char* kMaps = R"(inputs: {x: [4, 3, 10]}
-params: {gain: [3, 1]}
-ops:
-  - mul: {other: gain}
-  - relu
-baselines:
-  - {implementation: Same, gpu: H100 SXM, input_shape: [4, 3, 10], precision: tf32, mean_ms: 3, source: a paper}
-  - {implementation: Other GPU, gpu: H100 PCIe, input_shape: [4, 3, 10], precision: tf32, mean_ms: 3, source: a paper}
-  - {implementation: Other shape, gpu: H100 SXM, input_shape: [8, 3, 10], precision: tf32, mean_ms: 3, source: a paper}
-)";
-
-struct Result {
-  int status = 0;
-  std::string out;
-  std::string err;
-};
-
-// The exit status, and a matcher of the message.
-MATCHER_P2(Fails, status, message, "") {
-  *result_listener << "exit status " << arg.status << ", stderr: " << arg.err;
-  return arg.status == status && arg.out.empty() && ::testing::Value(arg.err, message);
-}
-
-// Runs kgen in a folder of its own, which holds maps.yaml and the cache.
-class Cli : public ::testing::Test {
- protected:
-  Cli() { scratch_.write("maps.yaml", kMaps); }
-
-  void use_gpu(const std::string& script = "") {
-    environment_["KGEN_DRIVER"] = testing::binary_dir() / "tests/tuner/libscripted_driver.so";
-    environment_["KGEN_TEST_SCRIPT"] = script;
-  }
-  void lose_gpu() { environment_["KGEN_DRIVER"] = "no-driver.so"; }
-
-  pid_t start(const std::string& arguments) {
-    std::vector<std::string> words = {testing::binary_dir() / "bin/kgen"};
-    std::istringstream stream(arguments);
-    for (std::string word; stream >> word;) words.push_back(word);
-    if (const pid_t child = fork()) return child;
-
-    fs::current_path(scratch_.path());
-    dup2(creat("stdout", 0600), STDOUT_FILENO);
-    dup2(creat("stderr", 0600), STDERR_FILENO);
-    for (const auto& [name, value] : environment_) setenv(name.c_str(), value.c_str(), 1);
-    std::vector<char*> pointers;
-    for (std::string& word : words) pointers.push_back(word.data());
-    pointers.push_back(nullptr);
-    _exit(execv(pointers.front(), pointers.data()));
-  }
-
-  Result finish(pid_t child) {
-    int status = 0;
-    waitpid(child, &status, 0);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read("stdout"),
-            read("stderr")};
-  }
-
-  Result kgen(const std::string& arguments) { return finish(start(arguments)); }
-
-  json kgen_json(const std::string& arguments) {
-    const Result result = kgen(arguments + " --json");
-    EXPECT_EQ(result.status, 0) << result.err;
-    EXPECT_EQ(result.out.find('\n'), result.out.size() - 1);
-    return json::parse(result.out);
-  }
-
-  std::string read(const std::string& name) const { return read_file(scratch_ / name); }
-
-  // Writes in.safetensors.
-  tuner::Reference prepare(const std::string& spec, int64_t batch) {
-    tuner::Reference reference =
-        tuner::make_reference(ir::with_batch(tuner::load_workload(scratch_ / spec).graph, batch));
-    runtime::write_safetensors(scratch_ / "in.safetensors", reference.tensors);
-    return reference;
-  }
-
-  void expect_output(const tuner::Reference& reference) {
-    const runtime::TensorFiles files(std::vector<std::string>{scratch_ / "out.safetensors"});
-    const tuner::Tensors outputs = {files.read("output", reference.expected.front().shape)};
-    EXPECT_EQ(compare(outputs, reference.expected, reference.tolerance).failure, std::nullopt);
-    fs::remove(scratch_ / "out.safetensors");
-  }
-
-  static std::string run(const std::string& spec) {
-    return "run " + spec + " --tensors in.safetensors --output out.safetensors";
-  }
-
-  testing::ScratchDir scratch_;
-  std::map<std::string, std::string> environment_ = {
-      {"KGEN_CACHE", "cache"}, {"KGEN_LOCK_DIR", "."}, {"KGEN_DRIVER", "no-driver.so"}};
-};
-
 TEST_F(Cli, EachCommandHasHelpWithAnExample) {
-  for (const std::string command : {"tune", "run", "explain", "emit", "profile", "doctor"}) {
+  for (const std::string command :
+       {"tune", "run", "explain", "emit", "profile", "bench", "regress", "report", "replay",
+        "cache list", "cache verify", "cache merge", "cache prune", "cache export", "doctor"}) {
     EXPECT_THAT(kgen("--help").out, HasSubstr("  " + command + " "));
     EXPECT_THAT(kgen(command + " --help").out, HasSubstr("Example:\n  kgen " + command));
   }
@@ -148,6 +35,9 @@ TEST_F(Cli, WrongArgumentsNameTheFix) {
       {"explain maps.yaml maps.yaml", "takes one spec"},
       {"emit maps.yaml", "give --out DIR"},
       {"run maps.yaml --output y", "give --tensors"},
+      {"tune maps.yaml --shard 3/2", "such as 2/8"},
+      {"cache", "cache list"},
+      {"report", "name a manifest"},
       {"doctor maps.yaml", "not an option"}};
   for (const auto& [arguments, fix] : faults) {
     EXPECT_THAT(kgen(arguments), Fails(2, HasSubstr(fix))) << arguments;
@@ -321,10 +211,7 @@ TEST_F(Cli, AnInterruptedTuneLeavesNoBrokenEntryAndNoWorker) {
     ASSERT_EQ(pipe(witness), 0);
     const pid_t child = start("tune maps.yaml");
     close(witness[1]);
-    while (!read("log").ends_with('H')) {
-      ASSERT_EQ(waitpid(child, nullptr, WNOHANG), 0) << read("stderr");
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
+    await(child, [&] { return read("log").ends_with('H'); });
     kill(child, signal);
     EXPECT_EQ(finish(child).status, 128 + signal);
     char nothing;

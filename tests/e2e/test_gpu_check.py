@@ -35,7 +35,7 @@ def gpu_check(root: Path, *arguments: object, status: int, **variables: object) 
         return {
             member.name.removeprefix("gpu-check/"): tar.extractfile(member).read().decode()
             for member in tar
-            if member.name.endswith((".txt", ".out", ".log", ".json"))
+            if member.name.endswith((".txt", ".out", ".log", ".json", ".html"))
         }
 
 
@@ -55,7 +55,9 @@ def test_rehearsal_tunes_and_benchmarks_but_measures_nothing(copy):
     arguments = ["--device", "emulator", "--seconds", 1000]
     files = gpu_check(copy, *arguments, status=0, PYTHON=TORCH_PYTHON)
 
-    assert files["summary.txt"].endswith(f"{len(SMALL_SPECS) + 2} passed, 0 failed\n")
+    assert files["summary.txt"].endswith(f"{len(SMALL_SPECS) + 5} passed, 0 failed\n")
+    assert json.loads(files["regress.out"])["evidence"] == "counted"
+    assert "never run on a GPU" in files["report.html"]
     for spec in SMALL_SPECS:
         tuned = json.loads(files[f"check-{spec.stem}.out"])
         assert tuned["evidence"] == "estimated"
@@ -80,7 +82,9 @@ def test_it_goes_on_after_a_hang_and_a_fault(copy):
     hangs, faults = SMALL_SPECS[0].stem, SMALL_SPECS[1].stem
     stand_in_for_kgen(
         copy,
-        f"""case $2 in
+        f"""[[ $1 == regress ]] && echo '{{"verdict":"faster","passed":true}}'
+            [[ $1 == tune ]] || exit 0
+            case $2 in
               *{hangs}*) trap '' TERM; sleep 3000 ;;
               *{faults}*) echo illegal address >&2; kill -SEGV $$ ;;
             esac""",
@@ -88,7 +92,8 @@ def test_it_goes_on_after_a_hang_and_a_fault(copy):
     summary = gpu_check(copy, "--seconds", 100, status=1)["summary.txt"].splitlines()
     assert hangs in summary[0] and summary[0].endswith("out of time")
     assert faults in summary[1] and "FAILED with status 139" in summary[1]
-    assert summary[-1] == f"{len(SMALL_SPECS) + len(HEADLINE_SPECS) - 2} passed, 2 failed"
+    assert any(line.startswith("regress") and "FAILED" in line for line in summary)
+    assert summary[-1] == f"{len(SMALL_SPECS) + 2 * len(HEADLINE_SPECS)} passed, 3 failed"
 
 
 @pytest.mark.parametrize(

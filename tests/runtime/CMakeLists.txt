@@ -10,3 +10,7 @@ kgen_test(runtime_test
   DEPENDS kgen_emulator recording_driver)
 set_source_files_properties(gpu_test.cpp PROPERTIES
   COMPILE_DEFINITIONS KGEN_RECORDING_DRIVER="$<TARGET_FILE:recording_driver>")
+
+add_executable(cache_hit ../../bench/cache_hit.cpp)
+target_link_libraries(cache_hit PRIVATE kgen_runtime)
+set_target_properties(cache_hit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

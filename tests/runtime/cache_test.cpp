@@ -7,6 +7,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <thread>
 
 #include "support/container.h"
@@ -136,6 +137,19 @@ TEST_F(CacheTest, ADamagedEntryIsAMissWithAWarningAndCanBeReplaced) {
   EXPECT_TRUE(contains(warnings[0], {cache.path_of(key).string(), "damaged"}));
 }
 
+TEST_F(CacheTest, NoByteOfAnEntryCanFlipUnnoticed) {
+  cache.store(entry());
+  const std::string whole = read_file(cache.path_of(key));
+  std::fstream file(cache.path_of(key), std::ios::in | std::ios::out | std::ios::binary);
+  for (int offset = 0; offset < std::ssize(whole); ++offset) {
+    file.seekp(offset).put(static_cast<char>(whole[offset] ^ (1 << offset % 8))).flush();
+    ASSERT_FALSE(cache.find(key)) << offset;
+    file.seekp(offset).put(whole[offset]).flush();
+  }
+  EXPECT_EQ(warnings.size(), whole.size());
+  EXPECT_TRUE(cache.find(key));
+}
+
 TEST_F(CacheTest, ANewerOrMisplacedEntryIsAMissWithAWarning) {
   cache.store(entry());
   const CacheKey other{"graph", {}};
@@ -152,7 +166,7 @@ TEST_F(CacheTest, ANewerOrMisplacedEntryIsAMissWithAWarning) {
 TEST_F(CacheTest, AKilledWriterLeavesAWholeEntryAndNoLock) {
   const CacheEntry versions[] = {entry(Evidence::kEstimated, 1), entry(Evidence::kEstimated, 2)};
   cache.store(versions[0]);
-  for (int round = 0; round < 40; ++round) {
+  for (int round = 0; round < 200; ++round) {
     const pid_t writer = fork();
     ASSERT_GE(writer, 0);
     if (writer == 0) {
@@ -160,7 +174,7 @@ TEST_F(CacheTest, AKilledWriterLeavesAWholeEntryAndNoLock) {
       for (int turn = 0; turn < 10000; ++turn) cache.store(versions[turn % 2]);
       _exit(0);
     }
-    usleep(250 * round);
+    usleep(50 * round);
     kill(writer, SIGKILL);
     waitpid(writer, nullptr, 0);
 

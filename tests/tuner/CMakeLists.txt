@@ -5,7 +5,10 @@ set_target_properties(scripted_driver PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(scripted_driver kgen_emulator)
 
+add_library(toy STATIC toy.cpp)
+target_link_libraries(toy PUBLIC kgen_tuner)
+
 kgen_test(tuner_test
-  SOURCES check_test.cpp model_test.cpp search_test.cpp toy.cpp
-  LINKS kgen_tuner
+  SOURCES check_test.cpp model_test.cpp search_test.cpp
+  LINKS kgen_tuner toy
   DEPENDS kgen kgen_emulator scripted_driver)

@@ -6,9 +6,11 @@
 //
 //   a number   it takes so many milliseconds (1 otherwise)
 //   spiky      every fifth trial takes a hundred times as long
+//   erratic    every other trial takes twice as long
 //   idle       it writes nothing
 //   fault      it ruins the context
 //   tire       it ruins the context at its 50th launch
+//   flaky      it ruins the context once $KGEN_TEST_LOG shows 20 timed trials
 //   hang       the next synchronisation never returns
 //   crash      it ends the process
 //
@@ -66,6 +68,12 @@ void log(char step) {
   std::ofstream(environment("KGEN_TEST_LOG", "/dev/null"), std::ios::app) << step;
 }
 
+bool has_flaked_out() {
+  std::string steps;
+  std::ifstream(environment("KGEN_TEST_LOG", "/dev/null")) >> steps;
+  return std::count(steps.begin(), steps.end(), 'E') >= 20;
+}
+
 // A GPU is given cubins alone. One that was compiled with line information holds its own PTX.
 std::string ptx_in(const char* cubin) {
   const auto* file = reinterpret_cast<const Elf64_Ehdr*>(cubin);
@@ -121,7 +129,10 @@ CUresult launch(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned gr
   is_hung |= part.acts.contains("hang");
   is_ruined |= part.acts.contains("fault") || (part.acts.contains("tire") && part.launches == 50);
   if (is_clock_running) {
-    clock_ms += part.time_ms * (part.acts.contains("spiky") && part.launches % 5 == 0 ? 100 : 1);
+    const bool spikes = part.acts.contains("spiky") && part.launches % 5 == 0;
+    const bool lags = part.acts.contains("erratic") && part.launches % 2 == 0;
+    clock_ms += part.time_ms * (spikes ? 100 : 1) * (lags ? 2 : 1);
+    is_ruined |= part.acts.contains("flaky") && has_flaked_out();
   } else if (!part.acts.contains("idle")) {
     is_ruined |= EMULATED(cuLaunchKernel)(kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z,
                                           shared_bytes, stream, arguments, extra) != CUDA_SUCCESS;

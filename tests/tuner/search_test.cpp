@@ -2,11 +2,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <memory>
 
 #include "support/files.h"
+#include "support/parallel.h"
 #include "tests/testing/files.h"
 #include "tests/tuner/toy.h"
 #include "tuner/check/emulation.h"
@@ -44,6 +46,7 @@ class Search : public ::testing::Test {
     for (const Entrant& entrant : entrants) add(entrant, 1e6 * std::ssize(space.variants));
     sweep_ = std::make_unique<Sweep>(space, [this](const codegen::Variant& variant) {
       const std::string& body = bodies_.at(variant.name);
+      if (variant.name == interrupted_at_) throw InternalError("interrupted");
       if (body == kSpills) return codegen::Build{.rejection = "it spills"};
       return codegen::Build{toy::program(variant.name, body, kBatch)};
     });
@@ -58,7 +61,14 @@ class Search : public ::testing::Test {
     setenv("KGEN_TEST_SCRIPT", script.c_str(), 1);
     setenv("KGEN_TEST_LOG", (scratch_ / "log").c_str(), 1);
     GpuWorker worker(0, {testing::binary_dir() / "bin/kgen", time_limit_s});
-    return search_on_gpu(toy::graph(kBatch), *sweep_, Budget(budget_s), worker, progress_);
+    return search_on_gpu(toy::graph(kBatch), *sweep_, Budget(budget_s), worker, progress_,
+                         options_);
+  }
+
+  int64_t timed_trials() {
+    const std::string log = read_file(scratch_ / "log");
+    scratch_.write("log", "");
+    return std::count(log.begin(), log.end(), 'E');
   }
 
   const std::string& reason(const std::string& name) { return sweep_->find(name).reason; }
@@ -67,7 +77,9 @@ class Search : public ::testing::Test {
 
   testing::ScratchDir scratch_;
   Progress progress_;
+  GpuSearchOptions options_;
   std::map<std::string, std::string> bodies_;
+  std::string interrupted_at_;
   std::unique_ptr<Sweep> sweep_;
 };
 
@@ -177,6 +189,78 @@ TEST_F(Search, AWinnerThatFaultsInItsLastRunGivesWay) {
   enter({{"sprinter"}, {"stayer"}});
   EXPECT_EQ(on_gpu("sprinter=0.1 sprinter=tire stayer=0.5").candidate->variant, "stayer");
   EXPECT_EQ(outcome("sprinter"), Outcome::kFailed);
+}
+
+TEST_F(Search, AnAnchorThatFailsLaterIsBlamedAndReplaced) {
+  enter({{"unsound"}, {"bystander"}});
+  const Winner winner = on_gpu("unsound=0.1 unsound=flaky bystander=0.5");
+  EXPECT_EQ(winner.candidate->variant, "bystander");
+  EXPECT_EQ(winner.anchor->variant, "bystander");
+  EXPECT_EQ(outcome("unsound"), Outcome::kFailed);
+  EXPECT_THAT(sweep_->find("plain").ratios, Each(2));
+}
+
+TEST_F(Search, TheIncumbentKeepsItsPlaceAmongEquals) {
+  enter({{"first"}, {"second"}});
+  options_.incumbent = "second";
+  EXPECT_EQ(on_gpu("first=0.5 second=0.5", 0).candidate->variant, "second");
+}
+
+TEST_F(Search, EveryShardTimesTheAnchorAndGivesItsRatio) {
+  enter({{"favourite"}, {"second"}, {"third"}});
+  options_.shard = {2, 2};
+  const Winner winner = on_gpu("favourite=0.5 second=0.25 third=0.1");
+  EXPECT_EQ(winner.candidate->variant, "second");
+  EXPECT_EQ(winner.anchor->variant, "favourite");
+  EXPECT_EQ(winner.ratio, 0.5);
+  EXPECT_EQ(outcome("third"), Outcome::kUntried);
+}
+
+TEST_F(Search, TheModelPrunesWhatItFindsFarBehind) {
+  std::vector<Entrant> entrants = {{"favourite"}};
+  for (int i = 1; i < 40; ++i) entrants.push_back({"v" + std::to_string(i), kSpills});
+  enter(entrants);
+  on_gpu("");
+  EXPECT_EQ(outcome("v23"), Outcome::kRejected);
+  EXPECT_EQ(outcome("v39"), Outcome::kPruned);
+  EXPECT_EQ(outcome("plain"), Outcome::kPassed);
+}
+
+TEST_F(Search, AnInterruptedSweepGoesOnWhereItWasUnlessItsJournalIsDamaged) {
+  std::vector<Entrant> entrants = {{"favourite"}, {"faulty"}, {"best"}};
+  // Variants are compiled a core's worth ahead, so the interruption must lie further on.
+  for (int i = 0; i < core_count(); ++i) entrants.push_back({"v" + std::to_string(i), kSpills});
+  entrants.push_back({"last"});
+  const std::string script = "favourite=0.5 faulty=fault best=0.25 last=0.75";
+  Journal journal(scratch_ / "journal", progress_);
+  options_.journal = &journal;
+  enter(entrants);
+  sweep_->find("last").estimated_ms = 0;  // never pruned, however many cores there are
+  interrupted_at_ = "last";
+  EXPECT_THROW(on_gpu(script), InternalError);
+  interrupted_at_.clear();
+  timed_trials();
+
+  enter(entrants);
+  EXPECT_EQ(on_gpu("favourite=0.5 best=0.25 last=0.75").candidate->variant, "best");
+  EXPECT_EQ(outcome("faulty"), Outcome::kFailed);
+  const int64_t resumed_trials = timed_trials();
+
+  std::string bytes = read_file(scratch_ / "journal");
+  bytes[bytes.size() / 2] ^= 1;
+  scratch_.write("journal", bytes);
+  enter(entrants);
+  EXPECT_EQ(on_gpu(script).candidate->variant, "best");
+  EXPECT_EQ(timed_trials() - resumed_trials, 2 * 2 * 16);  // plain and best, each beside the anchor
+}
+
+TEST_F(Search, ANoisyRunIsTriedAgain) {
+  enter({});
+  on_gpu("");
+  const int64_t quiet_trials = timed_trials();
+  enter({});
+  on_gpu("plain=spiky");
+  EXPECT_EQ(timed_trials() - quiet_trials, 2 * 101);
 }
 
 TEST_F(Search, AWrongPlainVariantJudgesNobody) {

@@ -1,5 +1,6 @@
 kgen_library(
-  SOURCES canonical_json.cpp canonical_json.h host.cpp host.h manifest.cpp manifest.h
-          statistics.cpp statistics.h
-  USES runtime support
-  LINKS deps::llvm_adt nlohmann_json::nlohmann_json)
+  SOURCES canonical_json.cpp canonical_json.h chart.cpp chart.h gate.cpp gate.h host.cpp host.h
+    html_page.cpp html_style.h manifest.cpp manifest.h markup.cpp markup.h pages.h statistics.cpp
+    statistics.h submission.cpp text_pages.cpp view.cpp view.h
+  USES runtime support tuner/judge
+  LINKS deps::llvm_adt deps::yaml_cpp nlohmann_json::nlohmann_json)

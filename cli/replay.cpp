@@ -1,0 +1,69 @@
+#include "tuner/judge/replay.h"
+
+#include <cstddef>
+
+#include "cli/console.h"
+#include "cli/json_lines.h"
+#include "cli/shared_options.h"
+#include "support/error.h"
+#include "tuner/report/view.h"
+
+namespace kgen::cli {
+namespace {
+
+constexpr Option kCandidates{"candidates", "N",
+                             "only the model's best N race (default: all that were timed)"};
+constexpr Option kTrials{"trials", "N", "screening trials for each (default: 15)"};
+constexpr Option kFinalists{"finalists", "N", "how many are timed again (default: 4)"};
+constexpr Option kFinalTrials{"final-trials", "N", "trials for each of those (default: 40)"};
+
+std::string summary(const report::RunView& run, const judge::Replay& replay) {
+  Rows rows;
+  for (size_t i = 0; i < run.sweep.size(); ++i) {
+    if (replay.wins[i] == 0) continue;
+    rows.push_back(
+        {report::plain_text(run.sweep[i].name), kgen::format("{} wins", replay.wins[i])});
+  }
+  return kgen::format(
+      "{}: {} races on the recorded trials of {} variants\n{}  The winner is within 2% of the best "
+      "in "
+      "{:.1f}%, and {:.2f}% behind it on average, after {:.0f} trials.\n",
+      report::plain_text(run.heading()), judge::Replay::kRaces, run.sweep.size(), table(rows),
+      100 * replay.near_best_share, 100 * replay.mean_loss, replay.mean_trials);
+}
+
+ExitStatus replay(const Arguments& arguments) {
+  const judge::Strategy usual;
+  const judge::Strategy strategy{arguments.count(kTrials).value_or(usual.screening_trials),
+                                 arguments.count(kFinalists).value_or(usual.finalists),
+                                 arguments.count(kFinalTrials).value_or(usual.final_trials)};
+  Console console;
+  for (const std::string& file : arguments.specs) {
+    report::RunView run = report::read_manifest(file);
+    std::erase_if(run.sweep, [](const auto& variant) { return variant.ratios.empty(); });
+    if (run.sweep.empty()) {
+      throw InputError(file +
+                       " records no timed sweep; give the manifest of a `kgen tune` on a GPU");
+    }
+    std::vector<judge::Samples> recorded;
+    for (const report::VariantView& variant : run.sweep) recorded.push_back(variant.ratios);
+    const judge::Replay result =
+        judge::replay(recorded, arguments.count(kCandidates).value_or(recorded.size()), strategy);
+    console.print(arguments.has(kJson) ? replay_json(run, result) : summary(run, result));
+  }
+  return kDone;
+}
+
+}  // namespace
+
+Command replay_command() {
+  return {"replay",
+          "Try a search strategy on the sweep that a manifest records",
+          "kgen-runs/*.json --candidates 12 --trials 5",
+          Command::Specs::kSeveral,
+          {kCandidates, kTrials, kFinalists, kFinalTrials, kJson},
+          replay,
+          {"manifest", "MANIFEST"}};
+}
+
+}  // namespace kgen::cli

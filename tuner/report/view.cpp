@@ -1,0 +1,181 @@
+#include "tuner/report/view.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "support/error.h"
+#include "support/files.h"
+#include "tuner/judge/ratio.h"
+#include "tuner/report/markup.h"
+
+namespace kgen::report {
+namespace {
+
+using nlohmann::json;
+
+constexpr double kNanosecondsPerMs = 1e6;
+// A manifest nests six deep. Copying and writing JSON recurse, so a limit guards the stack.
+constexpr int kDeepestNesting = 64;
+
+std::string text_at(const json& object, const char* pointer) {
+  return object.value(json::json_pointer(pointer), "");
+}
+
+void read_timing(const json& timing, RunView& run) {
+  const json& latency = timing.at("latencyNs");
+  run.time_ms = latency.at(timing.at("primaryStatistic").get<std::string>()).get<double>() /
+                kNanosecondsPerMs;
+  if (const auto interval = latency.find("confidence95"); interval != latency.end()) {
+    const double width = interval->at(1).get<double>() - interval->at(0).get<double>();
+    run.margin_ms = width / 2 / kNanosecondsPerMs;
+  }
+}
+
+void read_sweep(const json& own, RunView& run) {
+  const json sweep = own.value("sweep", json::array());
+  std::optional<double> anchor_ms;
+  for (const json& item : sweep) {
+    if (item.at("variant") == own.value("anchor", "") && item.contains("median_ms")) {
+      anchor_ms = item.at("median_ms").get<double>();
+    }
+  }
+  for (const json& item : sweep) {
+    VariantView variant{.name = item.at("variant"),
+                        .outcome = item.at("outcome"),
+                        .reason = item.value("reason", ""),
+                        .estimated_ms = item.at("estimated_ms"),
+                        .ratios = item.value("ratios", std::vector<double>())};
+    if (anchor_ms && !variant.ratios.empty()) {
+      variant.measured_ms = *anchor_ms * judge::median(variant.ratios);
+    } else if (item.contains("median_ms")) {
+      variant.measured_ms = item.at("median_ms").get<double>();
+    }
+    run.sweep.push_back(std::move(variant));
+  }
+}
+
+void read_extension(const json& own, RunView& run) {
+  run.evidence = run.time_ms ? "measured" : "estimated";
+  if (!run.time_ms && own.value("estimated_ms", 0.0) > 0)
+    run.time_ms = own.value("estimated_ms", 0.0);
+  if (own.contains("floor_ms")) run.floor_ms = own.at("floor_ms").get<double>();
+  run.variant = own.value("variant", "");
+  run.precision = own.value("precision", "");
+  run.is_noisy = own.value("noisy", false);
+  for (const json& item : own.value("baselines", json::array())) {
+    run.baselines.push_back(
+        {item.at("implementation"), item.at("gpu"), item.at("source"), item.at("mean_ms")});
+    if (item.contains("speedup")) run.baselines.back().speedup = item.at("speedup").get<double>();
+  }
+  for (const json& item : own.value("kernels", json::array())) {
+    KernelView& kernel = run.kernels.emplace_back(KernelView{item.at("name")});
+    for (const auto& pipe : item.at("pipes_ms").items()) {
+      kernel.pipes_ms.emplace_back(pipe.key(), pipe.value());
+    }
+  }
+  read_sweep(own, run);
+}
+
+RunView read_view(const json& manifest) {
+  const json& spec = manifest.at("run").at("spec");
+  const json& metadata = manifest.at("run").at("metadata");
+  RunView run{.name = metadata.value("title", metadata.at("name").get<std::string>()),
+              .description = text_at(manifest, "/operation/metadata/description"),
+              .evidence = "published",
+              .hardware = manifest.at("environment").at("spec").at("hardware").at("product"),
+              .driver = text_at(manifest, "/environment/spec/software/driver"),
+              .observed_at = spec.at("observedAt"),
+              .version = text_at(manifest, "/implementation/spec/projectRevision/version"),
+              .architecture = text_at(manifest, "/implementation/spec/buildVariants/0/name"),
+              .expression = text_at(manifest, "/operation/spec/semantics/expression"),
+              .program_digest = text_at(manifest, "/implementation/spec/source/contentDigest")};
+  const std::string form = text_at(manifest, "/environment/spec/hardware/formFactor");
+  if (!form.empty()) run.hardware += " " + form;
+  if (spec.contains("timing")) read_timing(spec.at("timing"), run);
+  if (manifest.contains("kgen")) read_extension(manifest.at("kgen"), run);
+
+  run.series = run.heading();
+  for (const char* digest : {"workloadDigest", "protocolDigest", "environmentDigest"}) {
+    run.series += spec.at(digest).get<std::string>();
+  }
+  return run;
+}
+
+}  // namespace
+
+std::string RunView::heading() const {
+  if (architecture.empty()) return name;
+  return kgen::format("{} ({}{}{})", name, precision, precision.empty() ? "" : ", ", architecture);
+}
+
+std::string RunView::provenance() const {
+  if (evidence == "estimated") return "estimated for an H100 SXM, never run on a GPU";
+  return kgen::format("{} the {}{}{}", is_measured() ? "measured on" : "published for", hardware,
+                      margin_ms ? ", ±" + time_text(*margin_ms) : "", is_noisy ? ", noisy" : "");
+}
+
+RunView read_manifest(const std::filesystem::path& file) {
+  std::string text = read_file(file);
+  const auto limit_depth = [&](int depth, json::parse_event_t, const json&) {
+    if (depth <= kDeepestNesting) return true;
+    throw InputError(kgen::format("{} is no manifest: it nests too deeply", file.string()));
+  };
+  try {
+    RunView run = read_view(json::parse(text, limit_depth));
+    run.text = std::move(text);
+    run.file = file.string();
+    return run;
+  } catch (const json::exception& error) {
+    throw InputError(kgen::format(
+        "{} is no manifest ({}); give a file that `kgen tune` or `kgen bench` wrote, or "
+        "a KernelIndex record",
+        file.string(), plain_text(error.what())));
+  }
+}
+
+std::vector<Series> group_into_series(std::vector<RunView> runs) {
+  std::vector<Series> all;
+  std::map<std::string, size_t> places;
+  for (RunView& run : runs) {
+    const auto [place, is_new] = places.emplace(run.series, all.size());
+    if (is_new) all.emplace_back();
+    Series& series = all[place->second];
+    const auto is_same = [&](const RunView& other) { return other.text == run.text; };
+    if (std::none_of(series.begin(), series.end(), is_same)) series.push_back(std::move(run));
+  }
+  for (Series& series : all) {
+    std::stable_sort(series.begin(), series.end(), [](const RunView& a, const RunView& b) {
+      return a.observed_at < b.observed_at;
+    });
+  }
+  return all;
+}
+
+std::vector<TimeRow> time_rows(const RunView& run) {
+  using enum TimeRow::Kind;
+  std::vector<TimeRow> rows;
+  if (run.time_ms) {
+    const bool is_ours = run.evidence != "published";
+    rows.push_back(
+        {is_ours ? kOwn : kPublished, is_ours ? "kgen" : "time", *run.time_ms, run.provenance()});
+  }
+  if (run.floor_ms) rows.push_back({kFloor, "floor", *run.floor_ms, "of an H100 SXM"});
+  for (const PublishedTime& baseline : run.baselines) {
+    std::string remark = kgen::format("published for {} ({})", baseline.gpu, baseline.source);
+    if (baseline.speedup) remark += kgen::format("; {:.2f}x kgen's time", *baseline.speedup);
+    rows.push_back({kPublished, baseline.implementation, baseline.mean_ms, remark});
+  }
+  return rows;
+}
+
+std::string sweep_summary(const RunView& run) {
+  std::map<std::string, int> counts;
+  for (const VariantView& variant : run.sweep) ++counts[variant.outcome];
+  return kgen::format("{} variants: {}", run.sweep.size(),
+                      join(counts, ", ", [](const auto& count) {
+                        return kgen::format("{} {}", count.second, count.first);
+                      }));
+}
+
+}  // namespace kgen::report
