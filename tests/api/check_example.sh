@@ -13,7 +13,8 @@ mv first "$prefix"
 
 export KGEN_CACHE=$scratch/cache
 "$prefix/bin/kgen" tune "$example/blur.yaml" --device emulator
-"$prefix/bin/kgen" compile "$example/blur.yaml" --device emulator --output blur.kgen
+"$prefix/bin/kgen" tune "$example/blur.yaml" --device emulator --arch sm_80 --variant plain
+"$prefix/bin/kgen" cache export "$example/blur.yaml" --allow-estimated --output blur.kgen
 
 "$cmake" -G Ninja -S "$example" -B with-cmake "-DCMAKE_PREFIX_PATH=$prefix"
 "$cmake" --build with-cmake
