@@ -41,6 +41,7 @@ target_compile_options(threads_tsan PRIVATE -fsanitize=thread -g1)
 target_link_options(threads_tsan PRIVATE -fsanitize=thread)
 target_link_libraries(threads_tsan PRIVATE kgen_testing GTest::gtest_main kgen_runtime
   kgen_runtime_tensor_io)
+add_dependencies(threads_tsan kgen_emulator recording_driver)
 # Where libkgen.so is, since its code looks for the emulator beside itself.
 set_target_properties(threads_tsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
