@@ -96,6 +96,7 @@ Json about(const tuner::Workload& workload, const tuner::Device& device,
   }
   object["estimated_ms"] = record.estimated_ms;
   object["floor_ms"] = record.floor_ms;
+  object["check"] = Json::parse(tuner::encode_record(record)).at("check");
   object["manifest"] = result.manifest.string();
   object["candidates"] = {{"generated", counts.generated},
                           {"compiled", counts.compiled},
@@ -190,6 +191,11 @@ std::string profile_json(const tuner::Workload& workload, const tuner::Choice& c
   object["least_dram_bytes"] = std::llround(ir::least_dram_bytes(workload.graph));
   object["dram_bytes"] = std::llround(profile.dram_bytes());
   object["counted_batches"] = profile.counted_batches;
+  if (const auto& large = profile.large) {
+    object["large"] = {{"reduced_shapes", large->reduced_shapes},
+                       {"blocks", large->blocks},
+                       {"blocks_run", large->blocks_run}};
+  }
   return line(object);
 }
 

@@ -23,6 +23,13 @@ Rows pipe_rows(const tuner::Profile& profile) {
   return rows;
 }
 
+std::string method_text(const tuner::Profile& profile) {
+  const auto& large = profile.large;
+  if (!large) return "at batch " + join(profile.counted_batches, " and ");
+  return kgen::format("on {} sampled blocks of {}\nDRAM bytes are scaled from a reduced shape: {}",
+                      large->blocks_run, large->blocks, large->reduced_shapes);
+}
+
 std::string summary(const ir::Graph& graph, const tuner::Choice& choice,
                     const tuner::Profile& profile) {
   const Rows totals = {{"counted", time_text(profile.counted_ms()),
@@ -30,10 +37,9 @@ std::string summary(const ir::Graph& graph, const tuner::Choice& choice,
                        {"floor", time_text(tuner::floor_ms(graph))},
                        {"DRAM", bytes_text(profile.dram_bytes()),
                         "of at least " + bytes_text(ir::least_dram_bytes(graph))}};
-  return kgen::format("{}: {}\n\nLoad in ms on an {} at batch {}, counted at batch {}\n{}\n{}",
+  return kgen::format("{}: {}\n\nLoad in ms on an {} at batch {}, counted {}\n{}\n{}",
                       choice.program.name, choice_text(choice), tuner::kModelGpu, graph.batch,
-                      join(profile.counted_batches, " and "), table(pipe_rows(profile)),
-                      table(totals));
+                      method_text(profile), table(pipe_rows(profile)), table(totals));
 }
 
 ExitStatus profile(const Arguments& arguments) {
@@ -41,7 +47,8 @@ ExitStatus profile(const Arguments& arguments) {
   Console console;
   const tuner::Setup setup = make_setup(arguments, console);
   const tuner::Choice choice = tuner::choose_program(workload, setup);
-  const tuner::Profile profile = tuner::profile(workload.graph, choice.program, console);
+  const tuner::Profile profile =
+      tuner::profile(workload.graph, choice.variant, choice.program, console);
   console.print(arguments.has(kJson) ? profile_json(workload, choice, profile)
                                      : summary(workload.graph, choice, profile));
   return kDone;

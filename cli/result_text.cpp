@@ -7,6 +7,11 @@
 namespace kgen::cli {
 namespace {
 
+std::string check_text(const tuner::Check& check) {
+  return kgen::format("error {:.2g} at batch {}, tolerance {:.2g}{}", check.error, check.batch,
+                      check.tolerance, check.large ? ": " + check.large->text() : "");
+}
+
 std::string evidence_text(const tuner::Record& record) {
   const auto& measurement = record.measurement;
   if (!measurement) {
@@ -49,8 +54,7 @@ std::string result_text(const tuner::Workload& workload, const tuner::Result& re
                                               counts.rejected)});
   }
   facts.push_back(
-      {"check", kgen::format("error {:.2g} at batch {}, tolerance {:.2g}", record.check.error,
-                             record.check.batch, record.check.tolerance)});
+      {"check", check_text(record.check)});
   facts.push_back({"manifest", result.manifest.string()});
   return kgen::format("{} ({}, {}){}\n{}\n{}", workload.spec.name, program.precision,
                       program.architecture, remark, table(facts), table(times));

@@ -14,6 +14,7 @@ kgen_library(
     arithmetic.h
     build.cpp build.h
     device_headers.cpp device_headers.h
+    footprint.cpp footprint.h
     fusion/emit.cpp fusion/emit.h
     fusion/epilogue.cpp fusion/epilogue.h
     fusion/layout.cpp fusion/layout.h

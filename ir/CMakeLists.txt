@@ -4,6 +4,8 @@ kgen_library(HOT
     cost.cpp cost.h
     evaluate.cpp evaluate.h
     evaluate_contraction.cpp evaluate_contraction.h
+    evaluate_element.cpp evaluate_element.h
+    evaluate_parts.cpp evaluate_parts.h
     geometry.h
     graph.cpp graph.h
     index.cpp index.h
@@ -11,6 +13,7 @@ kgen_library(HOT
     plan.cpp plan.h plan_text.cpp
     print.cpp print.h
     ranges.cpp ranges.h
+    shrink.cpp shrink.h
     verify.cpp verify.h
   USES support
   LINKS deps::llvm_adt)

@@ -2,6 +2,7 @@ add_subdirectory(report)
 add_subdirectory(check)
 add_subdirectory(judge)
 add_subdirectory(gpu)
+add_subdirectory(large)
 
 # The generator's identity is part of the cache's keys. An edit to it recompiles this one file.
 file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
@@ -27,5 +28,5 @@ kgen_library(
     cache_merge.h gpu_session.cpp gpu_session.h journal.cpp journal.h results.cpp results.h
     baseline.cpp baseline.h regress.cpp regress.h stack_frames.cpp stack_frames.h
   USES codegen codegen/nvrtc compiler compiler/plan ir runtime support tuner/check tuner/gpu
-    tuner/judge tuner/report
+    tuner/judge tuner/large tuner/report
   LINKS nlohmann_json::nlohmann_json)

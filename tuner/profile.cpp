@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -9,6 +10,10 @@
 #include "support/error.h"
 #include "tuner/check/emulation.h"
 #include "tuner/check/runner.h"
+#include "tuner/large/block_runner.h"
+#include "tuner/large/reduced.h"
+#include "tuner/large/sampled_check.h"
+#include "tuner/sweep.h"
 
 namespace kgen::tuner {
 namespace {
@@ -80,8 +85,7 @@ struct Deal {
   int64_t turns;
 
   Deal(const runtime::Grid& grid, int64_t batch, int sm_count)
-      : groups(grid.blocks(batch, sm_count) / grid.blocks_per_group),
-        turns(grid.turns(batch)) {}
+      : groups(grid.blocks(batch, sm_count) / grid.blocks_per_group), turns(grid.turns(batch)) {}
 };
 
 struct Cost {
@@ -150,10 +154,13 @@ class Extrapolation {
 // fills every launch's turns, as far as that is cheap.
 int64_t sample_batch(const ir::Graph& graph, const runtime::Program& program) {
   std::set<int64_t> turn_sizes;
-  for (const runtime::Launch& launch : program.launches) {
-    if (launch.grid.work_items.per_sample != 0) turn_sizes.insert(launch.grid.items_per_group);
-  }
   int64_t batch = 1;
+  for (const runtime::Launch& launch : program.launches) {
+    if (launch.grid.work_items.per_sample == 0) continue;
+    turn_sizes.insert(launch.grid.items_per_group);
+    // Tensor cores form a whole tile's products in any case, so filling it costs little.
+    if (on_tensor_cores(launch.product)) batch = std::max(batch, launch.grid.items_per_group);
+  }
   for (const int64_t samples : turn_sizes) {
     const ir::Graph filling = ir::with_batch(graph, std::lcm(batch, samples));
     if (ir::useful_flops(filling) <= kCheapFlops && ir::least_dram_bytes(filling) <= kCheapBytes) {
@@ -161,6 +168,53 @@ int64_t sample_batch(const ir::Graph& graph, const runtime::Program& program) {
     }
   }
   return batch;
+}
+
+// One block of each kind, and the number of blocks that it stands for. A block is last along an
+// axis, where it may be ragged, or else it is like the middle one.
+std::map<uint64_t, int64_t> representatives(const std::vector<codegen::BlockDigit>& digits) {
+  std::map<uint64_t, int64_t> blocks = {{0, 1}};
+  for (const auto& [weight, extent] : digits) {
+    std::map<uint64_t, int64_t> longer;
+    for (const auto& [block, count] : blocks) {
+      longer[block + weight * ((extent - 1) / 2)] = count * (extent - 1);
+      longer[block + weight * (extent - 1)] = count;
+    }
+    blocks = std::move(longer);
+  }
+  return blocks;
+}
+
+// A launch's loads but for DRAM, from the blocks that stand for all.
+PipeLoads count_sampled(const runtime::Launch& launch, int64_t batch,
+                        const std::map<uint64_t, int64_t>& blocks, BlockRunner& runner) {
+  std::vector<uint64_t> numbers;
+  for (const auto& [block, count] : blocks) numbers.push_back(block);
+  if (launch.grid.persistent) numbers.push_back(runner.idle_block(launch.kernel));
+  const KgenEmulator& emulator = runner.emulator();
+  emulator.clear_launches();
+  runner.run(launch.kernel, numbers);
+  const auto counted = [&](size_t nth) { return loads_of(*emulator.block_counters(0, nth)); };
+
+  // A persistent block pays for its start once, and not with each tile.
+  const PipeLoads start = launch.grid.persistent ? counted(blocks.size()) : PipeLoads{};
+  const int64_t tiles = runner.block_count(launch.kernel);
+  const int64_t grid_blocks = launch.grid.blocks(batch, kModelSmCount);
+  const int64_t busy_sms = launch.grid.persistent ? grid_blocks : kModelSmCount;
+  const auto tiles_load = [&](Pipe pipe) {
+    double total = 0;
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      total += (counted(i)[pipe] - start[pipe]) * blocks.at(numbers[i]);
+    }
+    return total;
+  };
+  PipeLoads loads{};
+  for (const Pipe pipe : kSmPipes) {
+    loads[pipe] = start[pipe] + tiles_load(pipe) / tiles * divide_up(tiles, busy_sms);
+  }
+  loads[kL2] = start[kL2] * grid_blocks + tiles_load(kL2);
+  emulator.clear_launches();
+  return loads;
 }
 
 KernelProfile kernel_profile(const runtime::Launch& launch, const PipeLoads& loads) {
@@ -211,6 +265,38 @@ Profile profile(const ir::Graph& graph, const runtime::Program& program, Progres
     result.kernels.push_back(kernel_profile(launch, extrapolation.at(graph.batch)));
   }
   return result;
+}
+
+Profile profile_sampled(const ir::Graph& graph, const codegen::Variant& variant,
+                        const runtime::Program& program, Progress& progress) {
+  progress.advance("compiling a reduced shape", 0, 0);
+  const Reduced reduced = reduce(graph, variant, program);
+  const auto whole = count(reduced.graph, reduced.program, kSampleSmCount, progress);
+
+  progress.advance("counting sampled blocks", 0, 0);
+  BlockRunner runner(program, {{"counters", "1"}, {"checks", "0"}, {"seed", "0"}});
+  Profile result{.counted_batches = {graph.batch}, .large = LargeCount{reduced.shapes_text()}};
+  for (const codegen::Footprint& footprint : codegen::footprints(variant)) {
+    if (footprint.at_bind_time) continue;
+    const size_t i = result.kernels.size();
+    const auto blocks = representatives(footprint.digits);
+    draw_operands(variant.plan->graph, footprint, runner);
+    PipeLoads loads = count_sampled(program.launches[i], graph.batch, blocks, runner);
+    // Which sectors are distinct shows only in a whole launch. They grow as its tensors do.
+    loads[kDram] = sum(whole[i], kDram) * variant.kernels[i].work.dram_bytes /
+                   reduced.variant.kernels[i].work.dram_bytes;
+    result.kernels.push_back(kernel_profile(program.launches[i], loads));
+    result.large->blocks += runner.block_count(footprint.name);
+    result.large->blocks_run += std::ssize(blocks);
+  }
+  return result;
+}
+
+Profile profile(const ir::Graph& graph, const std::string& variant, const runtime::Program& program,
+                Progress& progress) {
+  if (!is_large(graph, program)) return profile(graph, program, progress);
+  Sweep sweep(graph, target_of(program));
+  return profile_sampled(graph, sweep.find(variant).definition, program, progress);
 }
 
 }  // namespace kgen::tuner

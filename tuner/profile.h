@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,17 @@ struct KernelProfile {
   PipeTimes pipes;
 };
 
+// How a large chain was counted.
+struct LargeCount {
+  std::string reduced_shapes;  // which gave the DRAM bytes
+  int64_t blocks = 0;
+  int64_t blocks_run = 0;  // which gave all other loads
+};
+
 struct Profile {
   std::vector<KernelProfile> kernels;    // in launch order, weight packing left out
   std::vector<int64_t> counted_batches;  // that the emulator ran
+  std::optional<LargeCount> large;
 
   double counted_ms() const;  // the sum of each launch's busiest pipe: a bound, not a time
   double dram_bytes() const;
@@ -30,6 +39,14 @@ struct Profile {
 
 // At the graph's batch, on 132 SMs. `program` is one of the graph's.
 Profile profile(const ir::Graph& graph, const runtime::Program& program, Progress& progress);
+
+// The same, but a large chain is counted by `profile_sampled`. `program` is the named variant's.
+Profile profile(const ir::Graph& graph, const std::string& variant, const runtime::Program& program,
+                Progress& progress);
+
+// The same from sampled blocks of the program, and the DRAM bytes of a reduced shape.
+Profile profile_sampled(const ir::Graph& graph, const codegen::Variant& variant,
+                        const runtime::Program& program, Progress& progress);
 
 // The same by running the whole batch, which is what `profile` does if that is small or fixed.
 Profile profile_whole_batch(const ir::Graph& graph, const runtime::Program& program,

@@ -70,6 +70,11 @@ Record decode(const Json& json) {
   for (const auto& parameter : json.at("parameters").items()) {
     record.parameters.emplace_back(parameter.key(), parameter.value());
   }
+  if (const auto large = check.find("large"); large != check.end()) {
+    record.check.large = {large->at("reduced_shapes"),
+                          {large->at("blocks"), large->at("blocks_run"),
+                           large->at("values_compared"), large->at("uncompared_kernels")}};
+  }
   for (const Json& item : json.at("sweep")) record.sweep.push_back(decode_attempt(item));
   if (const auto found = json.find("measurement"); found != json.end()) {
     record.measurement = report::Measurement{found->at("gpu"), found->at("compute_capability"),
@@ -97,6 +102,15 @@ bool Record::is_noisy() const { return measurement && report::is_noisy(measureme
 
 const char* name_of(Outcome outcome) { return kOutcomeNames[static_cast<int>(outcome)]; }
 
+std::string reference_text(const Record& record) {
+  if (record.measurement) {
+    return "the plain variant on the GPU, itself checked against fp64 at a small batch or, if "
+           "that is too large, at a reduced shape";
+  }
+  if (record.check.large) return "fp64 evaluation, on the emulator: " + record.check.large->text();
+  return "fp64 evaluation, at a small batch on the emulator";
+}
+
 std::string encode_record(const Record& record) {
   Json json = {{"variant", record.variant},
                {"parameters", Json::object()},
@@ -110,6 +124,13 @@ std::string encode_record(const Record& record) {
                  {"max_absolute_error", record.check.max_absolute_error}}},
                {"unix_time_s", record.unix_time_s},
                {"sweep", Json::array()}};
+  if (const auto& large = record.check.large) {
+    json["check"]["large"] = {{"reduced_shapes", large->reduced_shapes},
+                              {"blocks", large->sampled.blocks},
+                              {"blocks_run", large->sampled.blocks_run},
+                              {"values_compared", large->sampled.values_compared},
+                              {"uncompared_kernels", large->sampled.uncompared_kernels}};
+  }
   for (const auto& [name, value] : record.parameters) json["parameters"][name] = value;
   for (const Attempt& attempt : record.sweep) json["sweep"].push_back(encode(attempt));
   for (const KernelLoad& load : record.loads) json["kernels"].push_back(encode(load));

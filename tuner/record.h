@@ -47,6 +47,9 @@ struct Record {
 
 const char* name_of(Outcome outcome);
 
+// What the winner was checked against, in words.
+std::string reference_text(const Record& record);
+
 // JSON text. Fields are only ever added.
 std::string encode_record(const Record& record);
 // Nothing if the text is not a record.

@@ -83,7 +83,6 @@ void warn_of_doubts(const Tuned& tuned, Progress& progress) {
 std::string manifest_text(const Workload& workload, const Tuned& tuned) {
   Record details = tuned.record;
   details.measurement.reset();  // the manifest has its own place for that
-  const bool is_measured = tuned.record.measurement.has_value();
   const bool is_ours = tuned.record.variant != kVariantFromFile;
   return report::make_manifest(
       {.name = workload.spec.name,
@@ -93,10 +92,7 @@ std::string manifest_text(const Workload& workload, const Tuned& tuned) {
        .kgen_version = is_ours ? kgen_version() : "unknown",
        .nvrtc_version = is_ours ? codegen::nvrtc::library().version() : "unknown",
        .correctness = {.comparator = "rms_error_over_spread",
-                       .reference = is_measured
-                                        ? "the plain variant on the GPU, itself checked "
-                                          "against fp64 at a small batch"
-                                        : "fp64 evaluation, at a small batch on the emulator",
+                       .reference = reference_text(tuned.record),
                        .max_absolute_error = details.check.max_absolute_error},
        .measurement = tuned.record.measurement,
        .observed_at = std::chrono::system_clock::from_time_t(details.unix_time_s),

@@ -11,6 +11,7 @@
 #include "tuner/gpu/worker.h"
 #include "tuner/journal.h"
 #include "tuner/judge/shard.h"
+#include "tuner/large/sampled_check.h"
 #include "tuner/progress.h"
 #include "tuner/sweep.h"
 
@@ -32,12 +33,21 @@ class Budget {
   double seconds_;
 };
 
+// How a large chain was checked on the emulator.
+struct LargeCheck {
+  std::string reduced_shapes;  // at which the same tiles gave the check's error
+  SampledBlocks sampled;       // of the binary that is kept
+
+  std::string text() const;
+};
+
 // The check that a winner passed.
 struct Check {
   int64_t batch = 0;
   double tolerance = 0;
   double error = 0;
   double max_absolute_error = 0;
+  std::optional<LargeCheck> large;
 };
 
 struct Winner {

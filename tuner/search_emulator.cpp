@@ -1,10 +1,15 @@
 #include <algorithm>
 #include <cstddef>
+#include <string>
+#include <utility>
 
+#include "ir/print.h"
+#include "support/error.h"
 #include "support/format.h"
 #include "support/parallel.h"
 #include "tuner/check/emulation.h"
 #include "tuner/cost_model.h"
+#include "tuner/large/reduced.h"
 #include "tuner/search.h"
 
 namespace kgen::tuner {
@@ -15,15 +20,68 @@ namespace {
 constexpr int kLeastCompiled = 24;
 
 constexpr int64_t kLeastSmCount = 12;
+constexpr int64_t kReducedSmCount = 5;  // a reduced shape has few tiles
 
 // A small batch on as many SMs as a GPU has would leave most blocks one tile, and their rings would
 // never wrap. So the SMs shrink with the batch.
-EmulatorSettings settings_for(int64_t batch, int64_t check_batch) {
-  const int64_t sm_count = std::max(kModelSmCount * check_batch / batch, kLeastSmCount);
-  return {{"sms", std::to_string(sm_count)}, {"checks", "1"}};
+int64_t sm_count_for(int64_t batch, int64_t check_batch) {
+  return std::max(kModelSmCount * check_batch / batch, kLeastSmCount);
 }
 
+class Checker {
+ public:
+  Checker(const ir::Graph& graph, Progress& progress) : graph_(graph), progress_(progress) {}
+
+  // Throws KernelError if the candidate fails.
+  Check check(const Candidate& candidate) {
+    const runtime::Program& program = *candidate.program;
+    if (!is_large(graph_, program)) {
+      const ir::Graph small = at_small_batch(graph_);
+      return compare(candidate, program, small, sm_count_for(graph_.batch, small.batch));
+    }
+
+    progress_.advance(kgen::format("compiling {} at a reduced shape", candidate.variant), 0, 0);
+    const Reduced reduced = reduce(graph_, candidate.definition, program);
+    Check check = compare(candidate, reduced.program, reduced.graph, kReducedSmCount);
+    progress_.advance(kgen::format("checking sampled blocks of {}", candidate.variant), 0, 0);
+    check.large = {reduced.shapes_text(),
+                   check_sampled_blocks(candidate.definition, program, reference_.tolerance)};
+    return check;
+  }
+
+ private:
+  Check compare(const Candidate& candidate, const runtime::Program& program, const ir::Graph& graph,
+                int64_t sm_count) {
+    if (std::string text = ir::print(graph); text != evaluated_graph_) {
+      progress_.advance(kgen::format("evaluating the reference at batch {}", graph.batch), 0, 0);
+      reference_ = make_reference(graph);
+      evaluated_graph_ = std::move(text);
+    }
+    const std::string activity = kgen::format("checking {} on the emulator", candidate.variant);
+    progress_.advance(activity, 0, 0);
+    const Verdict verdict =
+        check_on_emulator(program, reference_, {{"sms", std::to_string(sm_count)}, {"checks", "1"}},
+                          progress_.counter(activity));
+    if (verdict.failure) throw KernelError(*verdict.failure);
+    return {graph.batch, reference_.tolerance.rms, verdict.error, verdict.max_absolute_error};
+  }
+
+  const ir::Graph& graph_;
+  Progress& progress_;
+  Reference reference_;  // kept for the next candidate
+  std::string evaluated_graph_;
+};
+
 }  // namespace
+
+std::string LargeCheck::text() const {
+  std::string text = kgen::format(
+      "the same tiles at a reduced shape ({}); the binary itself on {} of its {} blocks, with {} "
+      "values compared",
+      reduced_shapes, sampled.blocks_run, sampled.blocks, sampled.values_compared);
+  if (sampled.uncompared_kernels.empty()) return text;
+  return text + kgen::format(" (hazards alone for {})", join(sampled.uncompared_kernels, ", "));
+}
 
 Winner search_on_emulator(const ir::Graph& graph, Sweep& sweep, const Budget& budget,
                           Progress& progress) {
@@ -31,10 +89,7 @@ Winner search_on_emulator(const ir::Graph& graph, Sweep& sweep, const Budget& bu
   const size_t count = std::min<size_t>(std::max(kLeastCompiled, core_count()), ranking.size());
   sweep.compile(ranking.first(count), progress, [&] { return budget.is_spent(0.5); });
 
-  const ir::Graph small = at_small_batch(graph);
-  progress.advance(kgen::format("evaluating the reference at batch {}", small.batch), 0, 0);
-  const Reference reference = make_reference(small);
-
+  Checker checker(graph, progress);
   bool has_checked = false;
   for (Candidate* candidate : ranking) {
     // When time is up, only the last resort is still tried.
@@ -43,18 +98,13 @@ Winner search_on_emulator(const ir::Graph& graph, Sweep& sweep, const Budget& bu
     if (!sweep.compile(*candidate)) continue;
 
     has_checked = true;
-    const std::string activity = kgen::format("checking {} on the emulator", candidate->variant);
-    progress.advance(activity, 0, 0);
-    const Verdict verdict =
-        check_on_emulator(*candidate->program, reference, settings_for(graph.batch, small.batch),
-                          progress.counter(activity));
-    if (verdict.failure) {
-      candidate->fail(*verdict.failure, progress);
-      continue;
+    try {
+      Winner winner{candidate, checker.check(*candidate)};
+      candidate->outcome = Outcome::kPassed;
+      return winner;
+    } catch (const KernelError& error) {
+      candidate->fail(error.what(), progress);
     }
-    candidate->outcome = Outcome::kPassed;
-    return {candidate,
-            {small.batch, reference.tolerance.rms, verdict.error, verdict.max_absolute_error}};
   }
   sweep.fail_for_want_of_winner();
 }

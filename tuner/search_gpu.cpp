@@ -9,6 +9,7 @@
 #include "tuner/check/reference.h"
 #include "tuner/judge/race.h"
 #include "tuner/judge/ratio.h"
+#include "tuner/large/reduced.h"
 #include "tuner/report/manifest.h"
 #include "tuner/report/statistics.h"
 #include "tuner/search.h"
@@ -280,14 +281,17 @@ Samples run_protocol(const runtime::Program& program, GpuWorker& worker, Progres
 
 Tolerance establish_baseline(const ir::Graph& graph, const runtime::Program& plain,
                              GpuWorker& worker, Progress& progress) {
-  const ir::Graph small = at_small_batch(graph);
+  const std::optional<Reduced> reduced =
+      is_large(graph, plain) ? std::optional(reduce_plain(graph, plain)) : std::nullopt;
+  const ir::Graph small = reduced ? reduced->graph : at_small_batch(graph);
   progress.advance(kgen::format("evaluating the reference at batch {}", small.batch), 0, 0);
   const Reference reference = make_reference(small);
 
   progress.advance("running the plain variant", 0, 0);
   try {
     const Verdict verdict =
-        compare(worker.run(plain, recipes_for(small)), reference.expected, reference.tolerance);
+        compare(worker.run(reduced ? reduced->program : plain, recipes_for(small)),
+                reference.expected, reference.tolerance);
     if (verdict.failure) throw KernelError(*verdict.failure);
     worker.set_baseline(plain, recipes_for(graph));
   } catch (const KernelError& error) {
@@ -296,9 +300,12 @@ Tolerance establish_baseline(const ir::Graph& graph, const runtime::Program& pla
         error.what()));
   }
 
-  // A count of elements grows with the batch.
+  // A count of elements grows with the outputs.
+  const auto output_elements = [](const ir::Graph& of) {
+    return ir::element_count(of[of.outputs.front().node].shape);
+  };
   Tolerance tolerance = reference.tolerance;
-  tolerance.misplaced = tolerance.misplaced * graph.batch / small.batch;
+  tolerance.misplaced = tolerance.misplaced * output_elements(graph) / output_elements(small);
   return tolerance;
 }
 

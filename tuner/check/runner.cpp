@@ -1,7 +1,6 @@
 #include "tuner/check/runner.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "support/error.h"
 
@@ -10,11 +9,6 @@ namespace {
 
 constexpr int64_t kGuardBytes = 16 << 10;
 static_assert(kGuardBytes % runtime::kArenaAlignmentBytes == 0);
-
-// A quiet NaN with a payload of our own, so that it is not taken for a NaN that the chain gives.
-constexpr uint32_t kPoison = 0x7fdead42;
-
-bool is_poison(float value) { return std::bit_cast<uint32_t>(value) == kPoison; }
 
 int64_t batch_of(const runtime::Program& program, const Tensors& tensors) {
   for (const runtime::TensorInfo& input : program.inputs) {

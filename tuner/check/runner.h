@@ -1,6 +1,7 @@
 // Runs programs so that what they leave unwritten, or write out of place, shows.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -10,6 +11,11 @@
 #include "tuner/check/tensors.h"
 
 namespace kgen::tuner {
+
+// A quiet NaN with a payload of our own, so that it is not taken for a NaN that the chain gives.
+inline constexpr uint32_t kPoison = 0x7fdead42;
+
+inline bool is_poison(float value) { return std::bit_cast<uint32_t>(value) == kPoison; }
 
 // Device memory between two guard bands.
 class GuardedBuffer {

@@ -1,0 +1,51 @@
+#include "codegen/footprint.h"
+
+#include "codegen/storage.h"
+
+namespace kgen::codegen {
+namespace {
+
+std::vector<BlockDigit> block_digits(const Layout& layout) {
+  const int64_t per_group = layout.blocks_per_group();
+  std::vector<BlockDigit> digits;
+  for (const Factor& factor : layout.factors()) {
+    if (factor.level == Level::kBlock && factor.weight < per_group) {
+      digits.push_back({factor.weight, factor.extent});
+    }
+  }
+  digits.push_back({per_group, layout.block_count() / per_group});
+  std::erase_if(digits, [](const BlockDigit& digit) { return digit.extent == 1; });
+  return digits;
+}
+
+}  // namespace
+
+std::vector<Footprint> footprints(const Variant& variant) {
+  const ir::Plan& plan = *variant.plan;
+  runtime::Program unused;
+  const Storage storage(plan, *variant.schedule, unused);
+
+  std::vector<Footprint> result;
+  for (const bool at_bind_time : {true, false}) {
+    const auto& kernels = at_bind_time ? plan.bind_kernels : plan.kernels;
+    const auto& schedule =
+        at_bind_time ? variant.schedule->bind_kernels : variant.schedule->kernels;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      const ir::Kernel& kernel = kernels[i];
+      Footprint& footprint = result.emplace_back(
+          Footprint{.name = (at_bind_time ? "bind_" : "") + kernel_name(plan.graph, kernel, i),
+                    .at_bind_time = at_bind_time,
+                    .kernel = &kernel,
+                    .digits = block_digits(schedule[i].layout)});
+      for (const ir::NodeId id : kernel.loads) footprint.loads[id] = storage.home({id});
+      for (const ir::NodeId id : kernel.stores) {
+        footprint.stores[id] = storage.destinations({id}, at_bind_time).front();
+      }
+      if (kernel.source == ir::Source::kContraction) footprint.pack_name = footprint.name + "_pack";
+      if (schedule[i].design) footprint.slices = schedule[i].design->slices();
+    }
+  }
+  return result;
+}
+
+}  // namespace kgen::codegen
