@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml  # type: ignore[import-untyped]
 
 from bench.command import SPECS, kgen
+from bench.markdown import print_table
 
 GPU = "H100 SXM"  # the one that the floor, the counts and the estimates are for
 PEERS = ("PyTorch eager", "torch.compile")
@@ -50,10 +51,7 @@ def main() -> None:
     rows = [row_of(spec, measured) for spec in options.specs]
 
     print(f"Times in ms, for an {GPU}.\n")
-    print("|", " | ".join(rows[0]), "|")
-    print("|---" + "|--:" * (len(rows[0]) - 1) + "|")
-    for row in rows:
-        print("|", " | ".join(row.values()), "|")
+    print_table(rows)
 
 
 if __name__ == "__main__":

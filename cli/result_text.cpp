@@ -53,8 +53,7 @@ std::string result_text(const tuner::Workload& workload, const tuner::Result& re
                                               counts.generated, counts.compiled, counts.checked,
                                               counts.rejected)});
   }
-  facts.push_back(
-      {"check", check_text(record.check)});
+  facts.push_back({"check", check_text(record.check)});
   facts.push_back({"manifest", result.manifest.string()});
   return kgen::format("{} ({}, {}){}\n{}\n{}", workload.spec.name, program.precision,
                       program.architecture, remark, table(facts), table(times));

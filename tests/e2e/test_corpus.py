@@ -12,11 +12,19 @@ SHARDS = 4  # so that the cores finish together
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.parametrize(
-    ("device", "precision"), [("emulator", "tf32"), ("emulator", "fp32"), ("reference", "fp32")]
+    ("device", "arch", "precision"),
+    [
+        ("emulator", "sm_90", "tf32"),
+        ("emulator", "sm_90", "fp32"),
+        ("emulator", "sm_80", "tf32"),
+        ("emulator", "sm_80", "fp32"),
+        ("reference", "sm_90", "fp32"),
+    ],
 )
-def test_corpus(device, precision, shard):
+def test_corpus(device, arch, precision, shard):
     cases = sorted(path.parent for path in third_party("corpus").glob("*/*/case.json"))
     cases = cases[shard::SHARDS]
-    options = ["--kgen", KGEN, "--device", device, "--precision", precision, "--jobs", 1]
+    options = ["--kgen", KGEN, "--device", device, "--arch", arch, "--precision", precision]
+    options += ["--jobs", 1]
     done = run(sys.executable, third_party("tools/check-cases"), *options, *cases)
     assert done.stdout.endswith(f"{len(cases)} passed, 0 failed\n")

@@ -12,3 +12,8 @@ kgen_test(tuner_test
   SOURCES check_test.cpp model_test.cpp search_test.cpp
   LINKS kgen_tuner toy
   DEPENDS kgen kgen_emulator scripted_driver)
+
+kgen_test(large_test
+  SOURCES large_test.cpp toy.cpp
+  LINKS kgen_codegen_testing kgen_random_chains
+  DEPENDS kgen_emulator)
