@@ -30,6 +30,7 @@ td { border-top: 1px solid var(--rule) }
 .tag.measured { color: var(--good) }
 .tag.estimated { color: var(--warn) }
 .tiles { display: flex; flex-wrap: wrap; gap: 12px 44px; margin-top: 16px; color: var(--soft); font-size: 13px }
+.tiles div { max-width: 190px }
 .tiles b { display: block; color: var(--ink); font-size: 26px; line-height: 1.25 }
 .bars { display: grid; grid-template-columns: auto minmax(60px, 1fr) auto auto; gap: 6px 14px;
   align-items: center; margin-top: 8px; font-size: 14px }
