@@ -77,6 +77,7 @@ class Cli : public ::testing::Test {
     const rlimit limit{file_size_limit_, file_size_limit_};
     setrlimit(RLIMIT_FSIZE, &limit);
     std::signal(SIGXFSZ, SIG_IGN);  // the write fails instead, as on a full disk
+    std::signal(SIGINT, SIG_DFL);   // a shell's background jobs inherit it ignored
     for (const auto& [name, value] : environment_) setenv(name.c_str(), value.c_str(), 1);
     std::vector<char*> pointers;
     for (std::string& word : words) pointers.push_back(word.data());

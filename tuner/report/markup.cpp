@@ -1,12 +1,12 @@
 #include "tuner/report/markup.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/JSON.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <cstddef>
+#include <nlohmann/json.hpp>
 
 #include "support/format.h"
 
@@ -29,9 +29,11 @@ bool needs_escape(std::string_view text, size_t i) {
 }  // namespace
 
 std::string plain_text(std::string_view text) {
-  const llvm::StringRef given(text.data(), text.size());
+  using nlohmann::json;
+  const std::string repaired =
+      json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
   std::string line;
-  for (const char letter : llvm::json::isUTF8(given) ? given.str() : llvm::json::fixUTF8(given)) {
+  for (const char letter : repaired) {
     if (static_cast<unsigned char>(letter) > ' ' && letter != '\x7f') {
       line += letter;
     } else if (!line.empty() && line.back() != ' ') {
