@@ -129,6 +129,19 @@ __device__ __forceinline__ void merge_lanes(State (&states)[kCount]) {
   }
 }
 
+// With the maximum agreed first, each lane scales its sum once, and not at every step.
+template <unsigned kLanes, bool kFast, int kCount>
+__device__ __forceinline__ void merge_lanes(SumExp<kFast> (&states)[kCount]) {
+#pragma unroll
+  for (SumExp<kFast>& state : states) {
+    Max max[] = {{state.value()}};
+    merge_lanes<kLanes>(max);
+    Sum sum[] = {{state.field[1] * state.exp_below(state.value(), max[0].value())}};
+    merge_lanes<kLanes>(sum);
+    state = {max[0].value(), sum[0].value()};
+  }
+}
+
 // The threads that work on one tile, with their own named barrier and shared memory.
 template <int kThreads>
 struct Team {

@@ -116,7 +116,7 @@ class Emitter {
     if (ir::state_of(graph_, id).state == ir::State::kMoments) return state + ".mean()";
     const int64_t count =
         ir::element_count(graph_[node.operands[0]].shape) / ir::element_count(node.shape);
-    return kgen::format("{}.value() / {}", state, float_literal(static_cast<double>(count)));
+    return kgen::format("{}.value() * {}", state, float_literal(1 / static_cast<double>(count)));
   }
 
   void declare_state(int id, bool has_loops) {

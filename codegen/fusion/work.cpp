@@ -7,6 +7,7 @@
 #include <set>
 
 #include "codegen/arithmetic.h"
+#include "codegen/fusion/emit.h"
 #include "codegen/fusion/sweeps.h"
 #include "ir/map_ops.h"
 
@@ -19,6 +20,7 @@ constexpr double kSpecialCyclesPerWarp = 2;  // 16 results a cycle
 constexpr int64_t kLineFloats = 32;
 constexpr int64_t kSectorFloats = kSectorBytes / kFloatBytes;
 constexpr double kAccessSlots = 3;  // with its address and its predicate
+constexpr double kFinishSlots = 8;  // a division or a logarithm
 constexpr double kLoopSlots = 2;
 constexpr double kSetupSlots = 30;  // a thread's factors, pointers and predicates
 
@@ -33,6 +35,11 @@ StateCost cost_of(ir::State state) {
   return {1, 1, 0, 0};
 }
 
+bool has_costly_finish(const ir::Node& reduction) {
+  const ir::Reducer reducer = reduction.as<ir::Reduce>()->reducer;
+  return reducer == ir::Reducer::kVariance || reducer == ir::Reducer::kLogSumExp;
+}
+
 // A multiply-add for each term, and a few more to divide by a constant.
 double index_slots(const ir::Index& index) {
   double slots = 0;
@@ -42,12 +49,24 @@ double index_slots(const ir::Index& index) {
   return slots;
 }
 
-// The aligned pieces of `unit` floats that the offsets fall in.
-double count_distinct(std::vector<int64_t> offsets, int64_t unit) {
-  for (int64_t& offset : offsets) offset /= unit;
+// The aligned pieces of `unit` floats that the offsets fall in, on average over the warps, whose
+// offsets differ by multiples of `step`.
+double count_distinct(std::vector<int64_t> offsets, int64_t unit, int64_t step) {
   std::sort(offsets.begin(), offsets.end());
-  return static_cast<double>(std::unique(offsets.begin(), offsets.end()) - offsets.begin());
+  double pieces = 0, shifts = 0;
+  for (int64_t shift = 0; shift < unit; shift += std::gcd(step, unit), ++shifts, ++pieces) {
+    for (size_t i = 1; i < offsets.size(); ++i) {
+      pieces += (offsets[i] + shift) / unit != (offsets[i - 1] + shift) / unit;
+    }
+  }
+  return pieces / shifts;
 }
+
+// One register of an access.
+struct Element {
+  std::vector<int64_t> offsets;  // by lane
+  std::vector<std::string> edges;
+};
 
 // Adds up one warp's work.
 class Counter {
@@ -89,6 +108,10 @@ class Counter {
     if (value.kind == Value::Kind::kState || !in_scope.insert(id).second) return;
     for (const int operand : value.operands) count_value(operand, times, in_scope);
     if (value.kind == Value::Kind::kLoad) count_access(value.access, times);
+    if (value.kind == Value::Kind::kFinish && has_costly_finish(graph_[value.node])) {
+      issue_slots += times * registers(value.factors) * kFinishSlots;
+      special_slots += times * registers(value.factors);
+    }
     if (value.kind == Value::Kind::kMap) {
       const ir::MapOp& op = *graph_[value.node].as<ir::Map>()->op;
       issue_slots += times * registers(value.factors) * op.issue_slots;
@@ -105,30 +128,45 @@ class Counter {
     const int64_t widest =
         std::gcd(layout_.at(access.offset, layout_.origin()).step(), access.vector_floats);
 
-    const std::map<int64_t, std::vector<int64_t>> elements = trace(access);
+    const int64_t step = step_between_warps(access.offset);
+    const std::map<int64_t, Element> elements = trace(access);
     std::vector<int64_t> loaded;
-    for (const auto& [first_lane, offsets] : elements) {
-      // A store is a vector only where the thread holds all of an aligned one.
+    for (const auto& [first_lane, element] : elements) {
+      const std::vector<int64_t>& offsets = element.offsets;
+      // A store is a vector only where the thread holds all of an aligned one, within one edge.
       int64_t width = widest;
       const auto holds_vector = [&, start = first_lane] {
         const int64_t aligned = round_down(start, width);
-        return elements.contains(aligned) && elements.contains(aligned + width - 1);
+        const auto first = elements.find(aligned), last = elements.find(aligned + width - 1);
+        return first != elements.end() && last != elements.end() &&
+               first->second.edges == last->second.edges;
       };
       while (is_store && !holds_vector()) width /= 2;
       const double instructions = steps * fields / static_cast<double>(width);
       issue_slots += instructions * kAccessSlots;
-      wavefronts += instructions * count_distinct(offsets, kLineFloats);
+      wavefronts += instructions * count_distinct(offsets, kLineFloats, step);
       if (is_store)
-        l2_bytes += instructions * count_distinct(offsets, kSectorFloats) * kSectorBytes;
+        l2_bytes += instructions * count_distinct(offsets, kSectorFloats, step) * kSectorBytes;
       loaded.insert(loaded.end(), offsets.begin(), offsets.end());
     }
-    if (!is_store) l2_bytes += steps * count_distinct(loaded, kSectorFloats) * kSectorBytes;
+    if (!is_store) l2_bytes += steps * count_distinct(loaded, kSectorFloats, step) * kSectorBytes;
+  }
+
+  int64_t step_between_warps(const ir::Index& offset) const {
+    const auto beyond_a_warp = [&](const ir::Index::Atom& atom) {
+      const Factor& factor = layout_.factors()[atom.variable];
+      if (factor.level == Level::kRegister) return ir::Index();
+      const bool has_lanes = factor.level == Level::kThread && factor.weight < kWarpLanes;
+      const int64_t lanes = has_lanes ? std::min(factor.extent, kWarpLanes / factor.weight) : 1;
+      return ir::Index::variable(atom.variable, factor.extent / lanes) * lanes;
+    };
+    return offset.substitute(beyond_a_warp).step();
   }
 
   // The lanes' offsets for each register, by the first lane's: in the first warp of a block past
   // the first, at one step of its loops.
-  std::map<int64_t, std::vector<int64_t>> trace(const Access& access) const {
-    std::map<int64_t, std::vector<int64_t>> elements;
+  std::map<int64_t, Element> trace(const Access& access) const {
+    std::map<int64_t, Element> elements;
     layout_.for_each_register(access.offset.variables(), layout_.origin(), [&](Coordinates at) {
       std::vector<int64_t> offsets;
       for (int lane = 0; lane < kWarpLanes; ++lane) {
@@ -139,7 +177,7 @@ class Counter {
         }
         offsets.push_back(access.offset.evaluate(at));
       }
-      elements[offsets.front()] = offsets;
+      elements[offsets.front()] = {offsets, comparisons(layout_, access.bounds, at)};
     });
     return elements;
   }
@@ -155,14 +193,18 @@ class Counter {
     const unsigned threads = layout_.thread_mask(value.reduced);
     const double instances = registers(value.factors);
     const double lifts = steps * instances * registers(value.reduced);
-    const double exchanges =
-        times * instances *
-        (std::popcount(threads % kWarpLanes) +
-         (threads < kWarpLanes ? 0 : 1 + (1 << std::popcount(threads / kWarpLanes))));
-    const double merges = exchanges + (steps > times ? steps * instances : 0);
-    issue_slots += lifts * cost.lift + merges * cost.merge + exchanges * field_count(state);
+    const double results = times * instances;
+    const int lane_steps = std::popcount(threads % kWarpLanes);
+    const int warp_steps =
+        threads < kWarpLanes ? 0 : 1 + (1 << std::popcount(threads / kWarpLanes));
+    // Across lanes, a sum of exponentials is two plain merges around half of its own.
+    const bool is_two_phase = state == ir::State::kSumExp && lane_steps > 0;
+    const double exchanges = results * (lane_steps + warp_steps) * field_count(state);
+    const double merges = results * ((is_two_phase ? 0.5 : lane_steps) + warp_steps) +
+                          (steps > times ? steps * instances : 0);
+    issue_slots += lifts * cost.lift + merges * cost.merge + exchanges * (is_two_phase ? 2 : 1);
     special_slots += lifts * cost.lift_special + merges * cost.merge_special;
-    wavefronts += exchanges * field_count(state);
+    wavefronts += exchanges;
   }
 
   const ir::Graph& graph_;

@@ -186,9 +186,13 @@ Work Design::work(int64_t tiles) const {
   const double copies = uses_tma() ? 0
                                    : box_total / kFloatBytes / kWarpLanes /
                                          static_cast<double>(std::gcd(row_floats(), 4));
-  const double warp_slots = (is_wgmma ? 2 * products : products * n / 8 + blocks * n / 4) + loads +
-                            fragments * (is_fp32 ? 28 : 5) + 20 * stages +
-                            (is_fp32 ? 2 * stages * accumulator_registers() : 0);
+  // Resident, swizzled blocks lie at offsets that a step has to work out one by one.
+  const double descriptor_slots =
+      tile.swizzled && !tile.streamed && step_blocks() % kSwizzleBlocks != 0 ? 7 : 2;
+  const double warp_slots =
+      (is_wgmma ? 2 * products + descriptor_slots * blocks : products * n / 8 + blocks * n / 4) +
+      loads + fragments * (is_fp32 ? 28 : 5) + 20 * stages +
+      (is_fp32 ? 2 * stages * accumulator_registers() : 0);
   const double stall = std::max(
       {0.0, tile.warpgroups * products * kWgmmaIssueCycles - tensor,
        // The stages in flight must cover a refill, while all teams take their turns.

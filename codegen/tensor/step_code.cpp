@@ -58,7 +58,6 @@ class PassWriter {
       if (&group == &groups.front()) {
         for (const auto& [word, vector] : vectors_) loaded_first.insert(word);
       }
-      if (&group == &groups.back() && !design_.tile.streamed) code_.line("ring.release();");
       code_.line("sums.begin();");
       for (const ProductRow& row : group) multiply(row);
       // A lone group's fragments are loaded again by the next step, so it must retire first.
@@ -67,8 +66,11 @@ class PassWriter {
         code_.line("ring.release({});", follows);
       }
     }
+    // An arrival does not wait for earlier loads, and TMA could overwrite what they have yet to
+    // read. So a stage goes back only once products have been issued with all that was loaded from
+    // it.
     code_.line("sums.end_pass();");
-    if (design_.tile.streamed && !design_.releases_late()) code_.line("ring.release();");
+    if (!design_.releases_late()) code_.line("ring.release();");
   }
 
  private:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -21,11 +22,18 @@ constexpr int64_t kMaxBoxSide = 256;
 // What is worth trying.
 constexpr int kMaxRepeats = 16;
 constexpr int kMaxRingDepth = 8;
-constexpr int64_t kMaxResidentSlices = 16;  // more would leave SMs without a block
-constexpr int64_t kMaxStepProducts = 400;   // bounds the code, and the time to compile it
-constexpr int kOtherRegisters = 40;         // an epilogue's addresses and temporaries
+constexpr int64_t kMaxResidentSlices = 16;      // more would leave SMs without a block
+constexpr int64_t kMaxStepProducts = 400;       // bounds the code, and the time to compile it
+constexpr int kOtherRegisters = 40;             // an epilogue's addresses and temporaries
+constexpr int kEpilogueCyclesPerRegister = 16;  // a guess, until the epilogue is known
 constexpr size_t kShapesKept = 12;
+constexpr size_t kShortlistFactor = 4;
 constexpr size_t kShapesOfOneKind = 3;  // with the same channels, teams and place for weights
+
+// An H100 SXM, by the SM.
+constexpr int64_t kSms = 132;
+constexpr double kL2BytesPerCycle = 38;
+constexpr double kDramBytesPerCycle = 15;
 
 // The accumulator registers that leave a consumer room for its fragments and its epilogue.
 int accumulator_budget(const Design& design) {
@@ -116,12 +124,10 @@ bool fit_ring(Design& design, const Target& target, int most = kMaxRingDepth) {
   return false;
 }
 
-// A mainloop's cycles on the busiest SM, roughly. It only picks the shapes to offer the tuner.
+// A kernel's cycles on the busiest SM, roughly. It only picks the shapes to offer the tuner.
 double rough_cycles(const Work& work) {
-  constexpr int64_t kSms = 132;
-  constexpr double kL2BytesPerCycle = 38;
   const double pipes[] = {work.tensor_cycles + work.stall_cycles, work.shared_cycles,
-                          work.issue_cycles, work.l2_bytes / kL2BytesPerCycle};
+                          work.special_cycles, work.issue_cycles, work.l2_bytes / kL2BytesPerCycle};
   double busiest = 0, sum = 0;
   for (const double cycles : pipes) {
     busiest = std::max(busiest, cycles);
@@ -175,20 +181,17 @@ class Enumerator {
         add_shapes(design);
       }
     }
-    llvm::stable_sort(shapes_, [](const Shape& a, const Shape& b) { return a.cycles < b.cycles; });
 
-    TileSpace space{.why_empty = "no tile fits in registers and shared memory"};
-    std::map<std::tuple<int, int, bool>, size_t> kinds;
-    size_t kept = 0;
-    for (size_t i = 0; i < shapes_.size() && kept < kShapesKept; ++i) {
-      design.tile = shapes_[i].tile;
-      size_t& of_kind = kinds[{design.tile.channels, design.tile.teams, design.tile.streamed}];
-      if (of_kind < kShapesOfOneKind && offer(design, space)) {
-        ++of_kind;
-        ++kept;
-      }
-    }
-    return space;
+    // The mainloop alone ranks thousands of shapes. The best of those are ranked with their
+    // epilogues.
+    std::vector<Shape> shortlist;
+    keep_best(shapes_, kShortlistFactor, [&](const Tile& tile) {
+      const std::optional<ScheduledKernel> scheduled = fuse(design, tile);
+      if (scheduled) shortlist.push_back({tile, cycles_with_epilogue(*scheduled)});
+      return scheduled.has_value();
+    });
+    keep_best(shortlist, 1, [&](const Tile& tile) { return offer(*fuse(design, tile)); });
+    return std::move(space_);
   }
 
  private:
@@ -196,6 +199,31 @@ class Enumerator {
     Tile tile;
     double cycles;
   };
+
+  // Goes through the shapes in order until `keep` has taken enough, and not too many of one kind.
+  static void keep_best(std::vector<Shape>& shapes, size_t factor,
+                        const std::function<bool(const Tile&)>& keep) {
+    llvm::stable_sort(shapes, [](const Shape& a, const Shape& b) { return a.cycles < b.cycles; });
+    std::map<std::tuple<int, int, bool>, size_t> kinds;
+    size_t kept = 0;
+    for (size_t i = 0; i < shapes.size() && kept < factor * kShapesKept; ++i) {
+      const Tile& tile = shapes[i].tile;
+      size_t& of_kind = kinds[{tile.channels, tile.teams, tile.streamed}];
+      if (of_kind < factor * kShapesOfOneKind && keep(tile)) {
+        ++of_kind;
+        ++kept;
+      }
+    }
+  }
+
+  // What is written beyond the kernel's tensors is partials, which the next kernel must read.
+  double cycles_with_epilogue(const ScheduledKernel& scheduled) const {
+    const int64_t tensor_bytes =
+        ir::loaded_bytes(graph_, kernel_) + ir::stored_bytes(graph_, kernel_);
+    const double partials_bytes = scheduled.work.dram_bytes - static_cast<double>(tensor_bytes);
+    return rough_cycles(add_mainloop_work(scheduled).work) +
+           partials_bytes / kDramBytesPerCycle / kSms;
+  }
 
   void derive(Design& design) {
     auto& passes = tables_[design.tile.step];
@@ -234,34 +262,40 @@ class Enumerator {
       // One team cannot overlap its epilogue, so it is for sharing what is large: streamed weights,
       // or the halo of a ring that two teams have no room for.
       Work work = design.work(design.tile_count(graph_.batch));
-      if (tile.teams == 1)
-        work.stall_cycles += static_cast<double>(work.pieces) * 16 * design.accumulator_registers();
+      const int64_t epilogue_cycles =
+          tile.teams == 1 ? kEpilogueCyclesPerRegister * design.accumulator_registers() : 0;
+      work.stall_cycles += static_cast<double>(work.pieces * epilogue_cycles);
       shapes_.push_back({design.tile, rough_cycles(work)});
       return;
     }
   }
 
-  // Adds the shape with its deepest ring, in both forms of weights, with a shallower ring, and with
-  // longer commit groups. Only hardware can tell these apart.
-  bool offer(Design design, TileSpace& space) {
+  std::optional<ScheduledKernel> fuse(Design design, const Tile& tile) {
+    design.tile = tile;
     derive(design);
     const Layout layout = tensor_layout(graph_, kernel_, design).layout;
     if (const auto why = why_unfit(graph_, kernel_, layout)) {
-      space.why_empty = *why;
-      return false;
+      space_.why_empty = *why;
+      return std::nullopt;
     }
     ScheduledKernel scheduled = attach_epilogue(graph_, kernel_, design, layout);
-    if (design.accumulator_registers() + scheduled.epilogue.state_registers + kOtherRegisters >
-        design.consumer_registers()) {
-      return false;
-    }
-    Tile& tile = scheduled.design->tile;
+    const int64_t registers =
+        design.accumulator_registers() + scheduled.epilogue.state_registers + kOtherRegisters;
+    if (registers > design.consumer_registers()) return std::nullopt;
+    return scheduled;
+  }
 
-    const size_t before = space.choices.size();
+  // Adds the shape with its deepest ring, in both forms of weights, with a shallower ring, and with
+  // longer commit groups. Only hardware can tell these apart.
+  bool offer(ScheduledKernel scheduled) {
+    const Design& design = *scheduled.design;
+    Tile& tile = scheduled.design->tile;
+    const size_t before = space_.choices.size();
     const auto add_if_it_fits = [&](bool swizzled, int most) {
       tile.swizzled = swizzled;
-      if (fit_ring(*scheduled.design, target_, most))
-        space.choices.push_back(add_mainloop_work(scheduled));
+      if (fit_ring(*scheduled.design, target_, most)) {
+        space_.choices.push_back(add_mainloop_work(scheduled));
+      }
     };
     if (design.is_wgmma) add_if_it_fits(true, kMaxRingDepth);
     add_if_it_fits(false, kMaxRingDepth);
@@ -271,7 +305,7 @@ class Enumerator {
       tile.group_fragments *= 2;
       add_if_it_fits(false, kMaxRingDepth);
     }
-    return space.choices.size() > before;
+    return space_.choices.size() > before;
   }
 
   const ir::Graph& graph_;
@@ -279,6 +313,7 @@ class Enumerator {
   const Target& target_;
   std::map<StepShape, std::shared_ptr<const std::vector<Pass>>> tables_;
   std::vector<Shape> shapes_;
+  TileSpace space_{.why_empty = "no tile fits in registers and shared memory"};
 };
 
 }  // namespace
