@@ -249,8 +249,8 @@ class Runner:
         # Packing overwrites what an earlier call on another stream may still be reading. A capture
         # must not wait for work outside it, and its replays are the caller's to order.
         stream = torch.cuda.current_stream(self._device)
-        if stream != self._stream and not torch.cuda.is_current_stream_capturing():
-            if self._stream is not None:
+        if not torch.cuda.is_current_stream_capturing():
+            if self._stream is not None and stream != self._stream:
                 stream.wait_stream(self._stream)
             self._stream = stream
         return _InPlace(self._device)

@@ -15,6 +15,10 @@ class Stream:
     def __init__(self, handle, log):
         self.cuda_stream, self.log = handle, log
 
+    def __ne__(self, other):
+        """As in PyTorch, where a stream is neither equal nor unequal to None."""
+        return other is not None and self.cuda_stream != other.cuda_stream
+
     def wait_stream(self, other):
         self.log.append(("wait", self.cuda_stream, other.cuda_stream))
 
