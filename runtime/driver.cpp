@@ -48,7 +48,7 @@ bool is_fault_of_kernel(CUresult result) {
   }
 }
 
-// Overrides the emulator's one default warning, and whatever the environment has relaxed.
+// Overrides the emulator's default warnings, and whatever the environment has relaxed.
 void make_every_hazard_an_error(const Driver& driver) {
   std::string hazards = "cp-async-proxy-fence=error";
   const char* current = driver.emulator().get("hazards");
@@ -186,6 +186,11 @@ void Driver::fail(CUresult result, std::string_view action) const {
       kgen::format("could not {} ({}){}{}", action, code, detail.empty() ? "" : ": ", detail);
   if (is_fault_of_kernel(result)) throw KernelError(message);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) throw DeviceMemoryError(message);
+  if (result == CUDA_ERROR_DEVICE_UNAVAILABLE) {
+    throw MachineError(message +
+                       "; in exclusive mode a GPU serves one process, so tune before the "
+                       "program that holds it starts, or use MPS");
+  }
   throw MachineError(message);
 }
 
