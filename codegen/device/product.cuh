@@ -19,7 +19,7 @@ __device__ __forceinline__ void pin(float& x) { asm volatile("" : "+f"(x)::"memo
 template <typename T, int kCount>
 __device__ __forceinline__ void pin(T (&registers)[kCount]) {
 #pragma unroll
-  for (T& x : registers) pin(x);
+  for (int i = 0; i < kCount; ++i) pin(registers[i]);  // by pointer, they would go to local memory
 }
 
 // A `wgmma` takes A from four neighbouring registers. Where a value stands in several fragments,
@@ -127,7 +127,7 @@ struct Tf32Sums : Core {
   __device__ void add(int first, Fragment a, const typename Core::Weights& b) {
     Core::multiply(acc + first, a, b);
   }
-  __device__ void end_pass() {}
+  __device__ void settle() {}
   __device__ void end_tile() {
     Core::template wait<0>();
     pin(acc);
@@ -178,7 +178,7 @@ struct Fp32Sums : Core {
     Core::multiply(partial + first, a.finite_high, b.low);
     Core::multiply(partial + first, a.high, b.high);
   }
-  __device__ void end_pass() {
+  __device__ void settle() {
     Core::template wait<0>();
     pin(partial);
 #pragma unroll

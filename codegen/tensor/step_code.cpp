@@ -14,6 +14,10 @@ namespace {
 
 using Group = std::vector<ProductRow>;
 
+// At fp32, a tensor core's truncated sum is added to the exact one after this many products of 8
+// terms: a 3x3 filter's step.
+constexpr int kMaxUnsettledProducts = 9;
+
 // For `wgmma`, the products in commit groups of a few fragments. `mma.sync` has nothing in flight
 // but loads its weights into registers, so there each block's products stand together.
 std::vector<Group> make_groups(const Design& design, const Pass& pass) {
@@ -46,8 +50,11 @@ class PassWriter {
     code_.line("const auto stage = ring.acquire(step, {});", first_block);
     const std::vector<Group> groups = make_groups(design_, pass_);
     if (!design_.is_wgmma) {
-      for (const ProductRow& row : groups.front()) multiply(row);
-      code_.line("ring.release();\nsums.end_pass();");
+      for (const ProductRow& row : groups.front()) {
+        multiply(row);
+        settle_long_sums();
+      }
+      code_.line("ring.release();\nsums.settle();");
       return;
     }
     std::set<Word> loaded_first;
@@ -62,6 +69,7 @@ class PassWriter {
       for (const ProductRow& row : group) multiply(row);
       // A lone group's fragments are loaded again by the next step, so it must retire first.
       code_.line("sums.commit();\nsums.template wait<{}>();", groups.size() > 1 ? 1 : 0);
+      if (&group != &groups.back()) settle_long_sums();
       if (&group == &groups.front() && design_.releases_late()) {
         code_.line("ring.release({});", follows);
       }
@@ -69,7 +77,7 @@ class PassWriter {
     // An arrival does not wait for earlier loads, and TMA could overwrite what they have yet to
     // read. So a stage goes back only once products have been issued with all that was loaded from
     // it.
-    code_.line("sums.end_pass();");
+    code_.line("sums.settle();");
     if (!design_.releases_late()) code_.line("ring.release();");
   }
 
@@ -120,7 +128,15 @@ class PassWriter {
                is_in_place ? "" : kgen::format(", {}, {}", fragment + 1, 2 * values.size()));
   }
 
+  void settle_long_sums() {
+    const auto is_long = [](const auto& entry) { return entry.second >= kMaxUnsettledProducts; };
+    if (!design_.is_fp32 || llvm::none_of(unsettled_, is_long)) return;
+    code_.line("sums.settle();");
+    unsettled_.clear();
+  }
+
   void multiply(const ProductRow& row) {
+    ++unsettled_[row.accumulator];
     load_fragment(row.fragment);
     if (blocks_.insert(row.block).second)
       code_.line("const auto b{0} = stage.weights({0});", row.block);
@@ -135,6 +151,7 @@ class PassWriter {
   std::set<Word> claimed_;
   std::set<int> fragments_;
   std::set<int> blocks_;
+  std::map<int, int> unsettled_;  // products, by accumulator
 };
 
 void write_wgmma(Code& code, int channels) {

@@ -55,10 +55,7 @@ ir::ErrorBound error_of(const ir::Graph& graph, const ir::Node& node, Arithmetic
     const auto terms = static_cast<double>(ir::element_count(graph[node.operands[1]].shape)) /
                        static_cast<double>(node.shape[1]);
     const double size = magnitudes[node.operands[1]].rms * (x.rms * std::sqrt(terms) + x.max);
-    if (arithmetic == Arithmetic::kTf32) return {unit, size * 0x1p-11};
-    // A tensor core truncates its sum after every 8 products, and those errors all have one sign.
-    const double truncations = arithmetic == Arithmetic::kSplitTf32 ? 3 * terms / 8 : 0;
-    return {unit, size * (unit + truncations * 0x1p-25)};
+    return {unit, size * (arithmetic == Arithmetic::kTf32 ? 0x1p-11 : unit)};
   }
   const auto* reduce = node.as<ir::Reduce>();
   const auto* window = node.as<ir::Window>();

@@ -15,12 +15,7 @@
 
 namespace kgen::testing {
 
-enum class Arithmetic {
-  kFp64,
-  kFp32,
-  kSplitTf32,  // fp32 on tensor cores: three TF32 products a term
-  kTf32,
-};
+enum class Arithmetic { kFp64, kFp32, kTf32 };
 
 ir::Bindings bindings_of(const tuner::Tensors& tensors);
 

@@ -29,6 +29,7 @@ void check_chain(const std::string& yaml, uint64_t seed) {
   const bool keeps_batch = graph.fixed_batch || random.chance(60);
   const ir::Graph launched = keeps_batch ? graph : ir::with_batch(graph, random.between(1, 5));
   const tuner::Tensors tensors = random_tensors(launched, seed);
+  const Expectation expectation(launched, tensors, is_tf32 ? Arithmetic::kTf32 : Arithmetic::kFp32);
   const tuner::EmulatorSettings settings = {{"sms", std::to_string(random.between(1, 5))},
                                             {"seed", std::to_string(seed + 1)},
                                             {"perturb", std::to_string(seed + 1)}};
@@ -48,8 +49,6 @@ void check_chain(const std::string& yaml, uint64_t seed) {
     SCOPED_TRACE(kgen::format("variant {} for sm_{} at {}, made for a batch of {}, run with {}",
                               variants[index].name, target.compute_capability,
                               ir::name_of(graph.precision), tuned.batch, launched.batch));
-    const Arithmetic fp32 = index == 0 ? Arithmetic::kFp32 : Arithmetic::kSplitTf32;
-    const Expectation expectation(launched, tensors, is_tf32 ? Arithmetic::kTf32 : fp32);
     try {
       const tuner::Tensors outputs =
           tuner::run_on_emulator(build.program.value(), tensors, settings);
