@@ -99,6 +99,8 @@ int64_t Layout::block_count() const {
   return blocks_ * ceil_div(runs_[kSample].extent, samples_per_group_);
 }
 
+int64_t Layout::warp_count() const { return block_count() * (threads / kWarpLanes); }
+
 Index Layout::locate(const Index& in_dims) const {
   Index result(in_dims.constant());
   for (const auto& [coefficient, atom] : in_dims.terms()) {

@@ -70,6 +70,7 @@ class Layout {
   int64_t blocks_per_group() const { return blocks_; }  // a group works on `samples_per_group`
   int64_t samples_per_group() const { return samples_per_group_; }
   int64_t block_count() const;  // at the graph's batch
+  int64_t warp_count() const;
 
   // From dims to factors.
   ir::Index locate(const ir::Index& in_dims) const;

@@ -235,7 +235,7 @@ Work epilogue_work(const ir::Graph& graph, const ir::Kernel& kernel, const Layou
     dram_bytes += partials_bytes(graph, owner, slots);
   }
 
-  const auto warps = static_cast<double>(layout.block_count() * (layout.threads / kWarpLanes));
+  const auto warps = static_cast<double>(layout.warp_count());
   return {.shared_cycles = warps * warp.wavefronts,
           .special_cycles = warps * warp.special_slots * kSpecialCyclesPerWarp,
           .issue_cycles = warps * warp.issue_slots / kIssuesPerCycle,

@@ -62,7 +62,7 @@ Work source_work(const ir::Graph& graph, const ir::Kernel& kernel, const Layout&
                : WarpLoad{terms * (values + 4 * pixels + 3) + 15 * taps * pixels,
                           terms * (window_axes(node).empty() ? pixels + 4 : pixels * pixels + 1)};
   }
-  const auto warps = static_cast<double>(layout.block_count() * layout.threads / kWarpLanes);
+  const auto warps = static_cast<double>(layout.warp_count());
   return {.shared_cycles = warps * static_cast<double>(warp.wavefronts),
           .issue_cycles = warps * static_cast<double>(warp.slots) / kIssuesPerCycle,
           .l2_bytes = static_cast<double>(ir::loaded_bytes(graph, kernel))};
