@@ -91,7 +91,8 @@ def attention(m, x):
     return (
         attend(x, x, x, is_causal=True) + attend(x, x.cos(), x, m.w[:6, :6], scale=0.2),
         attend(x, shared, shared, padding | torch.eye(6, dtype=torch.bool), enable_gqa=True),
-        attend(x, shared.repeat_interleave(2, 1), shared.repeat_interleave(2, 1)),
+        attend(x, shared.repeat_interleave(2, 1), shared.repeat_interleave(2, 1))
+        + attend(x, m.w.expand(4, -1, -1), m.w.expand(4, -1, -1)),
     )
 
 
@@ -109,7 +110,8 @@ def masks(m, x):
         torch.where(high, x, m.w[0]) + torch.where(low, 2, x) + torch.where(high | low, 1.0, -3.0),
         (1.0 - high.float()) * low + (high + low) + high.sum(1, keepdim=True),
         torch.logical_or(high, x.eq(0)).all(1) != low.any(1),
-        (x * 3).long() * 2 - 1,
+        (x * 3).long() ** 3 * 2 - high.square(),
+        torch.stack([torch.where(high, low, True), torch.where(low, False, True)], 1),
     )
 
 

@@ -112,6 +112,7 @@ def test_a_constant_result_is_new_each_time(launches):
         lambda _, x: x + torch.arange(3) / len(x),
         lambda _, x: x + torch.arange(len(x))[:, None],
         lambda _, x: x.roll(1, 0),
+        lambda _, x: x.roll(6, 0),  # which moves nothing at batches 2 and 3
     ],
 )
 def test_a_constant_that_depends_on_the_batch(forward, tmp_path, launches):

@@ -1,6 +1,7 @@
 """Every spelling through the three entry points. Its spec runs on the command's reference, and for
 the other two PyTorch evaluates the specs."""
 
+import copy
 import warnings
 
 import pytest
@@ -146,6 +147,8 @@ def test_a_comparison_rounds_as_pytorchs_does(dtype, tmp_path):
     ("forward", "words"),
     [
         (lambda _, x: x.long() * 2**24, r"integer of 2\^24"),
+        (lambda _, x: x.long() ** 0, "exponent is not from 1"),
+        (lambda _, x: F.embedding(x.long(), torch.ones(1, 1).expand(2**24 + 1, 1)), "more than 2"),
         (lambda _, x: x.long() & 1, "not of booleans"),
         (lambda _, x: x[:, x[0, 0, 0].long()], "only constant indices"),
         (lambda _, x: F.interpolate(x, scale_factor=2, mode="bicubic"), "no such op"),
@@ -163,6 +166,30 @@ def test_the_backend_keeps_large_integers_exact():
     module, x = Lambda(lambda _, x: (x + 1 == x, x * 3)), torch.tensor([2**40 + 1])
     with pytest.warns(kgen.FallbackWarning, match=r"exact only below 2\^24"):
         assert_same(in_parts(module)(x), module(x))
+
+
+def test_large_integers_are_noticed_in_inputs_in_weights_and_on_the_way():
+    def forward(m, x):
+        m.total += (x * x + m.offset == x).sum(1) + 1
+        return x * x - x * x + x
+
+    buffers = {name: nn.Buffer(torch.zeros(1, dtype=torch.long)) for name in ("total", "offset")}
+    module, small = Lambda(forward, **buffers), torch.tensor([[1, -4095]])
+    run, twin = whole(module, small), copy.deepcopy(module)
+    assert torch.equal(run(small), twin(small))
+    for x, offset in ((small * 2, 0), (small - 2**40, 0), (small, 2**24)):
+        for each in (module, twin):
+            each.offset.fill_(offset)
+        with pytest.warns(kgen.FallbackWarning, match=r"exact only below 2\^24"):
+            assert torch.equal(run(x), twin(x))
+        assert torch.equal(module.total, twin.total)
+
+
+def test_look_ups_and_masks_need_no_look_at_their_integers(launches, monkeypatch):
+    monkeypatch.setattr("kgen._torch.compile.are_small", None)
+    module = Lambda(lambda m, x: m.w[x] * (x != 0)[..., None] + x.float()[..., None])
+    module.w, x = torch.randn(5, 3), torch.tensor([[0, 4, -1]])
+    assert_same(whole(module, x)(x), module(x))
 
 
 def test_keywords_integers_and_booleans_on_the_emulator():

@@ -16,9 +16,10 @@ from kgen._errors import FallbackWarning, UnsupportedError
 from kgen._spec import Spec
 from kgen._torch.autocast import autocast_state
 from kgen._torch.dynamo import lower
-from kgen._torch.formats import INTEGER_DTYPES, restride
-from kgen._torch.graph import describe, is_view, value_of
+from kgen._torch.formats import restride
+from kgen._torch.graph import describe, value_of
 from kgen._torch.guards import tighten_guards
+from kgen._torch.integers import ONLY_SMALL_INTEGERS, integers_at_risk
 from kgen._torch.partition import order_in_program, partition
 from kgen._torch.runner import Options, Runner, build, is_capturing, why_pytorch_must_run
 from kgen._torch.signature import signature_of
@@ -114,12 +115,8 @@ class _Graph:
         self._options.check_device(result.device)
         if any(value_of(operand).device != result.device for operand in node.all_input_nodes):
             raise UnsupportedError("its operands are on different devices")
-        # Unlike with `kgen.compile`, nobody has asked for these to be computed as float32.
-        integers = [x for x in map(value_of, node.all_input_nodes) if _is_of_integers(x)]
-        if not is_view(node) and (
-            _is_of_integers(result) or (result.dtype == torch.bool and len(integers) > 1)
-        ):
-            raise UnsupportedError("kgen's integers are exact only below 2^24")
+        if integers_at_risk(node):  # to look at their values would mean waiting for the GPU
+            raise UnsupportedError(ONLY_SMALL_INTEGERS)
 
     def _build(self, specs: list[Spec[fx.Node]]) -> list[Runner | str]:
         """For each spec its runner, or why the compiler refuses it."""
@@ -142,10 +139,6 @@ class _Graph:
                 built.warn_of_fallback()
                 runners.append(Runner(built.program, device, options.frozen))
         return runners
-
-
-def _is_of_integers(tensor: Tensor) -> bool:
-    return tensor.dtype in INTEGER_DTYPES.values()
 
 
 def _take_floats_as_floats(module: fx.GraphModule) -> set[int]:

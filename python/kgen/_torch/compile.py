@@ -18,10 +18,12 @@ from kgen._torch.chain import Chain, Example, Given, chain_of, check_module, giv
 from kgen._torch.folded import Folded
 from kgen._torch.formats import has_format
 from kgen._torch.graph import value_of
+from kgen._torch.integers import ONLY_SMALL_INTEGERS, are_small, integers_to_watch
 from kgen._torch.results import Results
-from kgen._torch.runner import Options, Runner, build, logger, why_pytorch_must_run
+from kgen._torch.runner import Options, Runner, build, is_capturing, logger, why_pytorch_must_run
 from kgen._torch.signature import bits_of, form_of, signature_of
 from kgen._torch.state import State
+from kgen._torch.steps import needed_by
 
 
 @dataclass
@@ -50,7 +52,11 @@ class _Case:
 
         self.obstacle = chain.obstacle
         self.results = Results(chain, places)
-        self.spec = chain.spec(self.results.computed or chain.outputs)
+        computed = self.results.computed
+        watched = integers_to_watch(needed_by(computed, chain.steps))
+        outputs = [*computed, *(node for node in watched if node not in computed)]
+        self._watched = list(map(outputs.index, watched))
+        self.spec = chain.spec(outputs or chain.outputs)
         self.used = list(places.values())
         self.inputs = {name: places[node] for name, node in self.spec.inputs.items()}
         weights_by_name = self.spec.weights.items()
@@ -79,12 +85,17 @@ class _Case:
     def weights(self, given: list[Any], frozen: bool) -> dict[str, Tensor]:
         return _named(self._weights, given) | self._folded.values(given, frozen)
 
-    def run(self, given: list[Any]) -> Any:
+    def outputs(self, given: list[Any]) -> list[Tensor] | None:
+        """What `results` takes, or None if an integer was too large. Nothing is changed yet."""
         if not self.results.computed:
-            return self.results(given, [])
+            return []
         runner = self.program.runner
-        outputs = runner(_named(self.inputs, given), self.weights(given, runner.frozen))
-        return self.results(given, [outputs[name] for name in self.spec.outputs])
+        by_name = runner(_named(self.inputs, given), self.weights(given, runner.frozen))
+        outputs = [by_name[name] for name in self.spec.outputs]
+        is_checked = self._watched and not is_capturing()
+        if is_checked and not are_small(outputs[index] for index in self._watched):
+            return None
+        return outputs[: len(self.results.computed)]
 
 
 def _named(places: dict[str, int], given: list[Any]) -> dict[str, Tensor]:
@@ -129,11 +140,14 @@ class Compiled:
             if not reason:
                 case, given = self._case_for(arguments, leaves, structure)
                 reason = case.why_pytorch_must_run(given)
-            if reason:
-                message = f"PyTorch runs {type(self.module).__name__} in kgen's place: {reason}"
-                warnings.warn(message, FallbackWarning, stacklevel=3)
-                return self.module(*args, **kwargs)
-        return case.run(given)
+        if not reason and (outputs := case.outputs(given)) is not None:
+            return case.results(given, outputs)
+
+        reason = reason or f"it computes with a large integer, and {ONLY_SMALL_INTEGERS}"
+        message = f"PyTorch runs {type(self.module).__name__} in kgen's place: {reason}"
+        warnings.warn(message, FallbackWarning, stacklevel=3)
+        with self._lock:
+            return self.module(*args, **kwargs)
 
     def _follow_module(self) -> None:
         if not self._state.is_current(self.module):

@@ -47,6 +47,8 @@ def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     for shift, dim in zip(shifts, dims, strict=True):
         if moved := shift % x.shape[dim]:
             x = torch.cat(torch.split(x, [x.shape[dim] - moved, moved], dim)[::-1], dim)
+        elif shift and x.shape[dim] > 1:  # at another size it would move, so this one must show
+            x = torch.cat(torch.split(x, [1, x.shape[dim] - 1], dim), dim)
     return x
 
 

@@ -4,7 +4,6 @@ Every other call stays as the model wrote it. So views, in-place ops and overlap
 behave as in PyTorch, because PyTorch runs them.
 """
 
-import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,11 +14,11 @@ from torch import Tensor, fx, nn
 from kgen._errors import UnsupportedError
 from kgen._torch.graph import (
     Kept,
-    aten,
+    computes,
     has_effects,
-    is_cast,
     is_constant,
     is_empty,
+    is_op,
     is_random,
     is_view,
     memories_of,
@@ -112,7 +111,7 @@ class _Lowering(fx.Interpreter):
         if is_known and _asks_for_size(node, result):  # for which no kernel must end
             return result
         refused, refusal = self._first_refusal(ops, is_known)
-        is_ours = any(map(_computes, ops)) or any(each in self.lowered for _, each in operands)
+        is_ours = any(map(computes, ops)) or any(each in self.lowered for _, each in operands)
         is_in_place = _name_of(node).endswith("_")  # `requires_grad_` runs no op
         changes = is_in_place or any(map(has_effects, ops))
         if self._is_folded(ops) and is_known:  # as `kgen.compile` would have it, with no warning
@@ -170,17 +169,17 @@ class _Lowering(fx.Interpreter):
         self, ops: list[fx.Node], is_known: bool
     ) -> tuple[fx.Node | None, str | None]:
         are_operands_known = is_known and all(op.op == "call_function" for op in ops)
-        for op in filter(_is_op, ops):
+        for op in filter(is_op, ops):
             if is_view(op) and is_empty(op):  # no kernel will read it
                 continue
-            is_ours = any(each in self.lowered or _computes(each) for each in op.all_input_nodes)
+            is_ours = any(each in self.lowered or computes(each) for each in op.all_input_nodes)
             try:
                 translate(op)
-                if is_ours or _computes(op):
+                if is_ours or computes(op):
                     self._check(op)
                 if "out" in op.kwargs:
                     raise UnsupportedError(WRITES_IN_PLACE)
-                if _computes(op) and not are_operands_known:
+                if computes(op) and not are_operands_known:
                     raise UnsupportedError("an operand of it is known only when it runs")
             except UnsupportedError as error:
                 return op, str(error)
@@ -191,16 +190,6 @@ def _is_weight(node: fx.Node, value: Any) -> bool:
     """Dynamo marks the buffers of modules as static."""
     is_static = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {})
     return is_static or isinstance(value, nn.Parameter)
-
-
-def _is_op(node: fx.Node) -> bool:
-    is_call = node.op == "call_function" and "kept" not in node.meta
-    return is_call and node.target is not operator.getitem
-
-
-def _computes(node: fx.Node) -> bool:
-    only_copies = op_of(node) in (aten.clone, aten._to_copy) and not is_cast(node)
-    return _is_op(node) and not is_view(node) and not only_copies
 
 
 def _name_of(node: fx.Node) -> str:

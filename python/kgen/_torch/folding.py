@@ -6,7 +6,6 @@ so that its batch stays free.
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, fx
@@ -16,9 +15,11 @@ from kgen._torch.formats import repeated_axes
 from kgen._torch.graph import (
     aten,
     is_constant,
+    is_elementwise,
     is_reshape,
     named_arguments,
     op_of,
+    set_arguments,
     shape_of,
     value_of,
 )
@@ -27,11 +28,6 @@ from kgen._torch.signature import bits_of
 
 _ATTENTION = aten.scaled_dot_product_attention
 _PRODUCTS = (aten.matmul, aten.bmm)
-_ELEMENTWISE = (aten.clone, aten._to_copy, aten.where, aten.masked_fill, aten.masked_fill_)
-
-
-def is_elementwise(node: fx.Node) -> bool:
-    return op_of(node) in _ELEMENTWISE or torch.Tag.pointwise in getattr(node.target, "tags", ())
 
 
 def shrink_constants(graph: fx.Graph) -> None:
@@ -47,16 +43,6 @@ def shrink_constants(graph: fx.Graph) -> None:
 
 def _has_known_sizes(node: fx.Node) -> bool:
     return all(isinstance(size, int) for each in node.all_input_nodes for size in shape_of(each))
-
-
-def set_arguments(node: fx.Node, **changes: Any) -> None:
-    """Those that were given by position stay so."""
-    arguments = named_arguments(node) | changes
-    positional = list(arguments)[: len(node.args)]
-    node.args = tuple(arguments[name] for name in positional)
-    node.kwargs = {
-        name: arguments[name] for name in (*node.kwargs, *changes) if name not in positional
-    }
 
 
 def _simplify_mask(node: fx.Node, constants: "_Constants") -> None:
@@ -99,13 +85,13 @@ def _shrink_operand(node: fx.Node, operand: fx.Node, constants: "_Constants") ->
     elif 0 in axes and len(shape) > (2 if op is _ATTENTION else 1):
         if op is aten.cat and named_arguments(node)["dim"] % len(shape) == 0:
             return
-        for like in (each for each in peers if _is_spanned(-len(shape), shape[0], [each])):
+        of_its_rank = (each for each in peers if value_of(each).ndim == len(shape))
+        if like := next((each for each in of_its_rank if shape_of(each)[0] == shape[0]), None):
             with node.graph.inserting_before(node):
                 once = constants.narrowed(operand, frozenset([0]))
                 repeated = node.graph.call_function(expand_like, (once, like))
             repeated.meta["val"] = value_of(operand)
             node.replace_input_with(operand, repeated)
-            return
 
 
 def _is_spanned(axis: int, size: int, nodes: list[fx.Node]) -> bool:

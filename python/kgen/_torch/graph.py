@@ -1,5 +1,6 @@
 """What the nodes of a trace say. A trace is an FX graph of ATen ops, views and in-place ops too."""
 
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ aten = torch.ops.aten
 RESHAPES = (aten.view, aten._unsafe_view, aten._reshape_alias, aten.squeeze, aten.unsqueeze)
 _IN_ORDER = (*RESHAPES, aten.alias, aten.detach)
 VIEWS = (*_IN_ORDER, aten.slice, aten.select, aten.permute, aten.transpose, aten.t, aten.expand)
+_ELEMENTWISE = (aten.clone, aten._to_copy, aten.where, aten.masked_fill, aten.masked_fill_)
 
 
 @dataclass
@@ -51,6 +53,10 @@ def lie_alike(one: Tensor, other: Tensor) -> bool:
     return first is not None and first == second
 
 
+def is_elementwise(node: fx.Node) -> bool:
+    return op_of(node) in _ELEMENTWISE or torch.Tag.pointwise in getattr(node.target, "tags", ())
+
+
 def is_empty(node: fx.Node) -> bool:
     return any(isinstance(size, int) and size == 0 for size in shape_of(node))
 
@@ -77,6 +83,17 @@ def declaration_of(node: fx.Node) -> _spec.Declaration:
 def is_cast(node: fx.Node) -> bool:
     is_copy = op_of(node) is aten._to_copy and "kept" not in node.meta
     return is_copy and value_of(node).dtype != value_of(node.all_input_nodes[0]).dtype
+
+
+def is_op(node: fx.Node) -> bool:
+    is_call = node.op == "call_function" and "kept" not in node.meta
+    return is_call and node.target is not operator.getitem
+
+
+def computes(node: fx.Node) -> bool:
+    """Whether it is more than a view or a copy."""
+    only_copies = op_of(node) in (aten.clone, aten._to_copy) and not is_cast(node)
+    return is_op(node) and not is_view(node) and not only_copies
 
 
 def runs_at_binding(node: fx.Node) -> bool:
@@ -116,6 +133,16 @@ def named_arguments(node: fx.Node) -> dict[str, Any]:
     schema = node.target._schema.arguments  # type: ignore[union-attr]
     named = {parameter.name: parameter.default_value for parameter in schema}
     return named | dict(zip(named, node.args, strict=False)) | node.kwargs
+
+
+def set_arguments(node: fx.Node, **changes: Any) -> None:
+    """Those that were given by position stay so."""
+    arguments = named_arguments(node) | changes
+    positional = list(arguments)[: len(node.args)]
+    node.args = tuple(arguments[name] for name in positional)
+    node.kwargs = {
+        name: arguments[name] for name in (*node.kwargs, *changes) if name not in positional
+    }
 
 
 def written_by(node: fx.Node) -> list[fx.Node]:

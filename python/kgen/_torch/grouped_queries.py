@@ -2,8 +2,15 @@
 
 from torch import fx
 
-from kgen._torch.folding import set_arguments
-from kgen._torch.graph import aten, is_constant, is_reshape, named_arguments, op_of, shape_of
+from kgen._torch.graph import (
+    aten,
+    is_constant,
+    is_reshape,
+    named_arguments,
+    op_of,
+    set_arguments,
+    shape_of,
+)
 
 
 def share_repeated_heads(graph: fx.Graph) -> None:

@@ -4,9 +4,16 @@ from torch import fx
 
 from kgen._errors import UnsupportedError
 from kgen._torch.constants import Recipes
-from kgen._torch.folding import is_elementwise
 from kgen._torch.formats import DTYPE_NAMES
-from kgen._torch.graph import describe, is_constant, is_view, runs_at_binding, value_of, written_by
+from kgen._torch.graph import (
+    describe,
+    is_constant,
+    is_elementwise,
+    is_view,
+    runs_at_binding,
+    value_of,
+    written_by,
+)
 from kgen._torch.ops import WRITES_IN_PLACE, Step, can_translate, translate
 from kgen._torch.rules.common import Derived, Op, cast_to, with_other
 from kgen._torch.rules.movement import permutation

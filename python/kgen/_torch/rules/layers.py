@@ -3,6 +3,7 @@
 import torch
 from torch import fx
 
+from kgen._torch.formats import LARGEST_EXACT_INTEGER
 from kgen._torch.graph import runs_at_binding, value_of
 from kgen._torch.rules.common import (
     Arguments,
@@ -112,6 +113,7 @@ def _prelu(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
 
 def _embedding(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
     table = source_of(node)
+    require(len(value_of(table)) <= LARGEST_EXACT_INTEGER, "its table has more than 2^24 rows")
     given = dict(zip(("num_embeddings", "embedding_dim"), value_of(table).shape, strict=True))
     return [Op(name, given, {"weight": table}, {"input": arguments["indices"]})]
 

@@ -85,24 +85,39 @@ def _logical(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
     return [with_other("ne" if name == "xor" else f"logical_{name}", other)]
 
 
+def _fill(value: float, mask: fx.Node | Derived, **operands: fx.Node) -> Op:
+    return Op("masked_fill", {"value": value}, operands={"mask": mask, **operands})
+
+
 def _masked_fill(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
     mask, value = arguments["mask"], _number(arguments["value"], value_of(node).dtype)
     if isinstance(value, fx.Node):
         return [with_other("where", source_of(node), input=value, condition=mask)]
-    return [Op(name, {"value": value}, operands={"mask": mask})]
+    return [_fill(value, mask)]
 
 
 def _where(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
     require(len(arguments) == 2, "its shape depends on data")
     condition, dtype = source_of(node), value_of(node).dtype
     chosen, other = (_number(each, dtype) for each in arguments.values())
+    # A fill keeps its input's type. A spec's `where` would take False for an integer.
     if isinstance(chosen, fx.Node):
-        return [with_other(name, other, input=chosen, condition=condition)]
-    fill = Op("masked_fill", {"value": chosen}, operands={"mask": condition})
+        if dtype != torch.bool or isinstance(other, fx.Node):
+            return [with_other(name, other, input=chosen, condition=condition)]
+        return [_fill(other, Derived(condition, [Op("logical_not")]), input=chosen)]
     if isinstance(other, fx.Node):
-        fill.operands["input"] = other
-        return [fill]
-    return [fill, with_other(name, other, condition=condition)]
+        return [_fill(chosen, condition, input=other)]
+    return [_fill(chosen, condition), _fill(other, Derived(condition, [Op("logical_not")]))]
+
+
+def _power(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
+    exponent = arguments.get("exponent", 2)
+    require(not isinstance(exponent, fx.Node), "a parameter of it is a tensor")
+    if (dtype := value_of(node).dtype).is_floating_point:
+        return [Op("pow", {"exponent": exponent})]
+    # A spec's `pow` gives floats, and not exact ones.
+    require(0 < exponent < LARGEST_EXACT_INTEGER.bit_length(), "its exponent is not from 1 to 24")
+    return [cast_to(dtype), *(with_other("mul", source_of(node)) for _ in range(exponent - 1))]
 
 
 def _map(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
@@ -111,8 +126,6 @@ def _map(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
     require(are_numbers, "a parameter of it is a tensor")
     for scale in ("scale", "input_scale"):  # elu's
         require(arguments.pop(scale, 1) == 1, "it is scaled")
-    if name == "square":
-        return [Op("pow", {"exponent": 2})]
     name = "clamp" if name.startswith(("clamp", "clip")) else name
     return [Op(name, without_defaults(arguments, approximate="none"))]
 
@@ -137,7 +150,8 @@ RULES = rules(
     (_logical, "bitwise_and bitwise_or bitwise_xor bitwise_not"),
     (_masked_fill, "masked_fill"),
     (_where, "where"),
-    (_map, "neg abs reciprocal exp log sqrt rsqrt pow square clamp clamp_min clamp_max clip"),
+    (_power, "pow square"),
+    (_map, "neg abs reciprocal exp log sqrt rsqrt clamp clamp_min clamp_max clip"),
     (_map, "relu relu6 leaky_relu elu selu gelu silu mish sigmoid tanh softplus"),
     (_map, "hardtanh hardswish hardsigmoid erf sin cos"),
     (_reduction, "sum mean amax amin max min logsumexp softmax log_softmax"),
