@@ -1,6 +1,7 @@
-"""kgen from PyTorch: `kgen.export`, `kgen.compile` and `torch.compile(backend="kgen")`.
+"""kgen from PyTorch: `kgen.export`, `kgen.compile` and `torch.compile(backend="kgen")`; and from
+ONNX: `kgen.from_onnx`.
 
-PyTorch is imported only when one of them is used.
+PyTorch and onnx are imported only when something that needs them is used.
 """
 
 import importlib
@@ -10,9 +11,11 @@ from kgen._command import PREFIX
 from kgen._errors import Error, FallbackWarning, UnsupportedError
 
 if TYPE_CHECKING:
+    from kgen._exported import Exported
+    from kgen._onnx.convert import from_onnx
     from kgen._torch.backend import backend
     from kgen._torch.compile import Compiled, compile
-    from kgen._torch.export import Exported, export
+    from kgen._torch.export import export
 
 __all__ = [
     "PREFIX",
@@ -24,23 +27,28 @@ __all__ = [
     "backend",
     "compile",
     "export",
+    "from_onnx",
 ]
 
-_NEED_PYTORCH = {
+_MODULES = {
     "Compiled": "kgen._torch.compile",
-    "Exported": "kgen._torch.export",
+    "Exported": "kgen._exported",
     "backend": "kgen._torch.backend",
     "compile": "kgen._torch.compile",
     "export": "kgen._torch.export",
+    "from_onnx": "kgen._onnx.convert",
 }
+_EXTRAS = {"torch": "PyTorch", "onnx": "the onnx package"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _NEED_PYTORCH:
+    if name not in _MODULES:
         raise AttributeError(f"module 'kgen' has no attribute {name!r}")
     try:
-        return getattr(importlib.import_module(_NEED_PYTORCH[name]), name)
+        return getattr(importlib.import_module(_MODULES[name]), name)
     except ModuleNotFoundError as error:
-        if error.name != "torch":
+        if error.name not in _EXTRAS:
             raise
-        raise ImportError(f"kgen.{name} needs PyTorch; run `pip install torch`") from error
+        raise ImportError(
+            f"kgen.{name} needs {_EXTRAS[error.name]}; run `pip install {error.name}`"
+        ) from error

@@ -2,7 +2,7 @@
 
 import itertools
 import statistics
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -14,7 +14,9 @@ Node = TypeVar("Node", bound=Hashable)
 CONTIGUOUS, CHANNELS_LAST = "contiguous", "channels_last"
 _DEFAULTS = {"dtype": "fp32", "memory_format": CONTIGUOUS}
 FLOAT_TYPES = ("fp32", "fp16", "bf16")
-_COMMUTATIVE = ("add", "mul", "minimum", "maximum")
+COMMUTATIVE = ("add", "mul", "minimum", "maximum")
+LARGEST_EXACT_INTEGER = 2**24  # kernels compute integers as float32
+MAX_PARTS = 128  # of one `cat`
 
 
 class Declaration(NamedTuple):
@@ -102,13 +104,30 @@ class Spec(Generic[Node]):
         document |= {"precision": precision, "ops": self.ops}
         if outputs != ["output"]:
             document["outputs"] = outputs
-            if list(self.outputs) == ["output"]:
-                document["ops"] = [*self.ops[:-1], _labelled(self.ops[-1], "output")]
+            if len(outputs) == 1:
+                document["ops"] = [*self.ops[:-1], _labelled(self.ops[-1], *self.outputs)]
         return str(yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1000))
 
     def fix_batch(self) -> None:
         """Makes the program refuse any other batch, as a literal first size does."""
         self.ops.insert(0, {"reshape": _OneLine(shape=self.declaration_of(self.first_input).shape)})
+
+    def name_outputs(self, names: Sequence[str]) -> None:
+        """A name that an input or a weight has gets a number."""
+        taken = {*self.inputs, *self.weights}
+        renamed = {old: fresh(new, taken) for old, new in zip(self.outputs, names, strict=True)}
+
+        def relabelled(item: Any) -> Any:
+            if isinstance(item, dict):
+                return type(item)({key: relabelled(each) for key, each in item.items()})
+            if isinstance(item, list):
+                return list(map(relabelled, item))
+            if isinstance(item, _Label) and item not in renamed:
+                renamed[item] = fresh(item, taken)
+            return _Label(renamed[item]) if isinstance(item, _Label) else item
+
+        self.ops = relabelled(self.ops)
+        self.outputs = {str(renamed[old]): node for old, node in self.outputs.items()}
 
     def is_same_chain(self, other: "Spec[Node]") -> bool:
         """Whether the two differ at most in the first sizes of their inputs."""
@@ -153,6 +172,27 @@ class Spec(Generic[Node]):
         return _OneLine(name=name, **own) if own else name
 
 
+def fresh(name: str, taken: set[str]) -> str:
+    """The name, with a number if it is taken. From now on it is."""
+    numbered = (f"{name}_{number}" for number in itertools.count(1))
+    if name in taken:
+        name = next(each for each in numbered if each not in taken)
+    taken.add(name)
+    return name
+
+
+def runs_of(positions: Iterable[int]) -> list[range]:
+    """The slices that pick them: rising, each in even steps."""
+    runs: list[range] = []
+    for at in positions:
+        step = at - runs[-1][-1] if runs else 0
+        if step > 0 and (len(runs[-1]) == 1 or step == runs[-1].step):
+            runs[-1] = range(runs[-1].start, at + 1, step)
+        else:
+            runs.append(range(at, at + 1))
+    return runs
+
+
 def _labelled(op: str | dict[str, Any], label: str) -> dict[str, Any]:
     item: dict[str, Any] = op if isinstance(op, dict) else {op: {}}
     return {name: _OneLine(arguments | {"as": label}) for name, arguments in item.items()}
@@ -162,10 +202,16 @@ class _OneLine(dict[str, Any]):
     """An op's arguments, or a tensor's settings."""
 
 
+class _Label(str):
+    """The name of an op's result, where an op gives or reads it."""
+
+
 class _Dumper(yaml.SafeDumper):  # type: ignore[misc]
     def represent_data(self, data: Any) -> Any:
         if isinstance(data, _OneLine):
             return self.represent_mapping("tag:yaml.org,2002:map", dict(data), flow_style=True)
+        if isinstance(data, _Label):
+            return self.represent_str(str(data))
         if isinstance(data, list):
             is_shape = all(isinstance(item, int) for item in data)
             return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=is_shape)
@@ -211,18 +257,11 @@ class _Writer(Generic[Node]):
             self.taken.update(itertools.accumulate(name.split("."), "{}.{}".format))
         self.results: dict[Node, _Result] = {}
         for node, name in inputs.items():
-            name = self.fresh(name)
+            name = fresh(name, self.taken)
             self.spec.inputs[name] = node
             self.results[node] = _Result(name)
         self.chain: list[_Result] = []
         self.previous = next(iter(self.results.values()))
-
-    def fresh(self, name: str) -> str:
-        numbered = (f"{name}_{number}" for number in itertools.count(1))
-        if name in self.taken:
-            name = next(each for each in numbered if each not in self.taken)
-        self.taken.add(name)
-        return name
 
     def result_of(self, node: Node | Derived[Node]) -> _Result:
         if isinstance(node, Derived):
@@ -240,7 +279,7 @@ class _Writer(Generic[Node]):
         names = {suffix: self.weight_names.get(node) for suffix, node in op.weights.items()}
         prefix = (next(iter(names.values())) or "").rpartition(".")[0]
         if any(name != f"{prefix}.{suffix}".removeprefix(".") for suffix, name in names.items()):
-            prefix = self.fresh(op.name)
+            prefix = fresh(op.name, self.taken)
         for suffix, node in op.weights.items():
             self.spec.weights[f"{prefix}.{suffix}".removeprefix(".")] = node
         return prefix
@@ -250,7 +289,7 @@ class _Writer(Generic[Node]):
         for key, given in op.operands.items():
             is_list = isinstance(given, list)
             arguments[key] = list(map(self.result_of, given)) if is_list else self.result_of(given)
-        if op.name in _COMMUTATIVE and arguments["other"] is self.previous:
+        if op.name in COMMUTATIVE and arguments["other"] is self.previous:
             source, arguments["other"] = self.previous, source
         if source is not self.previous and op.name != "cat":
             arguments["input"] = source
@@ -266,7 +305,7 @@ class _Writer(Generic[Node]):
             return list(map(self.label_of, argument))
         if not isinstance(argument, _Result):
             return argument
-        argument.label = argument.label or self.fresh(f"after_{argument.op}")
+        argument.label = argument.label or _Label(fresh(f"after_{argument.op}", self.taken))
         return argument.label
 
     def finish(self, outputs: Sequence[Node | Derived[Node]]) -> Spec[Node]:
@@ -277,8 +316,8 @@ class _Writer(Generic[Node]):
             if result.label or (is_alone and result is not self.previous):
                 result = self.append(Op("identity"), result)
             if not is_alone:
-                result.label = self.fresh(f"output_{index}")
-            self.spec.outputs[result.label or "output"] = (
+                result.label = _Label(fresh(f"output_{index}", self.taken))
+            self.spec.outputs[str(result.label or "output")] = (
                 node.source if isinstance(node, Derived) else node
             )
 

@@ -3,17 +3,27 @@
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, fx, nn
 from torch.utils._pytree import tree_map_only
 
+from kgen._exported import Exported, write_files
 from kgen._spec import Spec
 from kgen._torch.batch import chain_at_larger_batch
-from kgen._torch.chain import Chain, Example, chain_of, check_module, given_by, name_of, refusal
+from kgen._torch.chain import (
+    Chain,
+    Example,
+    Given,
+    chain_of,
+    check_module,
+    given_by,
+    name_of,
+    refusal,
+)
 from kgen._torch.runner import check_precision
 from kgen._torch.signature import bits_of
 
@@ -50,9 +60,16 @@ def _folds_batch(chain: Chain, other: Chain) -> bool:
     return not all(torch.equal(bits_of(one), bits_of(larger)) for one, larger in pairs)
 
 
-class Exported(NamedTuple):
-    spec: Path
-    weights: Path
+def spec_and_weights(module: nn.Module, given: Given) -> tuple[Spec[fx.Node], dict[str, Tensor]]:
+    # One tensor given twice stands for two inputs.
+    arguments = tree_map_only(Tensor, Tensor.detach, given)
+    chain = chain_of(module, arguments)
+    _check(module, chain)
+    other = chain_at_larger_batch(module, arguments, chain)
+    spec = chain.spec(chain.outputs)
+    if not other or not spec.is_same_chain(other.spec(other.outputs)) or _folds_batch(chain, other):
+        spec.fix_batch()
+    return spec, _weights_of(chain, spec)
 
 
 def export(
@@ -80,18 +97,5 @@ def export(
     name = name or name_of(module)
     if not re.fullmatch(r"(?!\.+$)[A-Za-z0-9_.-]{1,128}", name):
         raise ValueError(f"name is {name!r}; give up to 128 letters, digits, '_', '-' and '.'")
-    # One tensor given twice stands for two inputs.
-    arguments = tree_map_only(Tensor, Tensor.detach, given_by(example, kwargs))
-    chain = chain_of(module, arguments)
-    _check(module, chain)
-    other = chain_at_larger_batch(module, arguments, chain)
-    spec = chain.spec(chain.outputs)
-    if not other or not spec.is_same_chain(other.spec(other.outputs)) or _folds_batch(chain, other):
-        spec.fix_batch()
-    weights = _weights_of(chain, spec)
-
-    paths = Exported(Path(directory, f"{name}.yaml"), Path(directory, f"{name}.safetensors"))
-    paths.spec.parent.mkdir(parents=True, exist_ok=True)
-    save_file(weights, paths.weights)
-    paths.spec.write_text(spec.text(name, precision))
-    return paths
+    spec, weights = spec_and_weights(module, given_by(example, kwargs))
+    return write_files(directory, name, spec.text(name, precision), partial(save_file, weights))

@@ -1,0 +1,1 @@
+"""From the file of `torch.export.save` to a spec, without running any code in it."""
