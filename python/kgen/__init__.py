@@ -38,7 +38,6 @@ _MODULES = {
     "export": "kgen._torch.export",
     "from_onnx": "kgen._onnx.convert",
 }
-_EXTRAS = {"torch": "PyTorch", "onnx": "the onnx package"}
 
 
 def __getattr__(name: str) -> object:
@@ -47,8 +46,8 @@ def __getattr__(name: str) -> object:
     try:
         return getattr(importlib.import_module(_MODULES[name]), name)
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
+        if name == "from_onnx" and error.name in ("numpy", "onnx"):
+            raise ImportError("kgen.from_onnx needs onnx; run `pip install onnx`") from error
+        if error.name != "torch":
             raise
-        raise ImportError(
-            f"kgen.{name} needs {_EXTRAS[error.name]}; run `pip install {error.name}`"
-        ) from error
+        raise ImportError(f"kgen.{name} needs PyTorch; run `pip install torch`") from error

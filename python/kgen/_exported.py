@@ -75,7 +75,7 @@ def write_import(
 
 
 def check_name(name: str, place: str) -> None:
-    """Of an input or an output. A spec reads `None` as no name at all."""
+    """Of a tensor that keeps it. A spec reads `None` as no name at all."""
     is_text = isinstance(name, str) and name.isprintable()  # protobuf gives bytes for bad UTF-8
     if not is_text or name in ("", "None") or len(name.encode()) > _MAX_NAME_BYTES:
         raise UnsupportedError(

@@ -80,6 +80,9 @@ def scaled(x: Tensor, factor: float) -> Tensor:
 
 
 def where(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    if chosen.dtype == BOOL:
+        rest = binary("logical_and", unary("logical_not", condition), other)
+        return binary("logical_or", binary("logical_and", condition, chosen), rest)
     given = condition, chosen, other
     shape = np.broadcast_shapes(*(x.shape for x in given))
     condition, chosen, other = (once_for_all_samples(x, *given) for x in given)

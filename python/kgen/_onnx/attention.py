@@ -57,7 +57,11 @@ def _fixed_form(mask: Tensor, lengths: tuple[int, ...]) -> dict[str, Any] | None
         return None
     if shown.all():
         return {}
-    return {"is_causal": True} if (shown == np.tri(lengths[0], lengths[1], dtype=np.bool_)).all() else None
+    return (
+        {"is_causal": True}
+        if (shown == np.tri(lengths[0], lengths[1], dtype=np.bool_)).all()
+        else None
+    )
 
 
 def attention(y: Tensor) -> Tensor | None:

@@ -2,7 +2,8 @@
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import onnx
 from onnx import numpy_helper
@@ -15,7 +16,8 @@ from kgen._onnx.rules import RULES
 from kgen._onnx.tensors import Tensor, check, constant, require, value_of
 
 _NO_VALUES_READ = ("Shape", "Size")
-_ON_CONSTANTS_TOO = ("Identity", *_NO_VALUES_READ)
+# The reference of onnx 1.22 fails on the GatherElements of BERT's token types.
+_ON_CONSTANTS_TOO = ("Identity", "GatherElements", *_NO_VALUES_READ)
 _MAX_NESTING = 64  # of functions and branches
 _INVALID = (ValueError, IndexError, ArithmeticError, MemoryError)  # what a damaged node leads to
 
@@ -90,6 +92,7 @@ class _Scope:
     refusals: list[str]
     absent: frozenset[str] = frozenset([""])  # the names of optional inputs that are left out
     depth: int = 0
+    unknown_sizes: set[str] = field(default_factory=set)  # and what would be folded from them
 
     def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value | None]:
         nodes, used = needed(nodes, outputs)
@@ -136,8 +139,7 @@ class _Scope:
             if (schema := schema_of(proto, self.opset)) is None:
                 raise UnsupportedError("kgen has no such op")
             if is_blind:
-                has_way = proto.op_type in (*RULES, "If") or schema.has_function  # type: ignore[attr-defined]
-                require(has_way or schema.has_context_dependent_function, "kgen has no such op")  # type: ignore[attr-defined]
+                self._check_op(proto, schema, inputs)
                 return blanks
             node = Node(proto, schema, self.opset, inputs)
             if node.is_constant and proto.op_type not in _ON_CONSTANTS_TOO:
@@ -159,6 +161,15 @@ class _Scope:
         self.refusals.append(f"{name} ({repr(op)[1:-1]}): {reason}")
         return blanks
 
+    def _check_op(self, proto: onnx.NodeProto, schema: Any, inputs: list[Value | None]) -> None:
+        pairs = zip(proto.input, inputs, strict=True)
+        varying = {name for name, x in pairs if name and getattr(x, "value", None) is None}
+        if proto.op_type in _NO_VALUES_READ or varying <= self.unknown_sizes:
+            self.unknown_sizes.update(proto.output)
+        else:
+            is_defined = schema.has_function or schema.has_context_dependent_function
+            require(is_defined or proto.op_type in (*RULES, "If"), "kgen has no such op")
+
     def _computed(self, node: Node, used: set[str]) -> list[Value | None]:
         if rule := RULES.get(node.proto.op_type):
             return [recognised(y) if isinstance(y, Tensor) else y for y in node.by_rule(rule)]
@@ -172,7 +183,7 @@ class _Scope:
 
     def _inner(self) -> "_Scope":
         require(self.depth < _MAX_NESTING, "its functions or branches nest too deeply")
-        return replace(self, depth=self.depth + 1)
+        return replace(self, depth=self.depth + 1, unknown_sizes=set(self.unknown_sizes))
 
     def _call(
         self,

@@ -18,7 +18,7 @@ from torch._export.serde import schema, serialize
 from kgen._errors import Error, UnsupportedError
 
 Json = Mapping[str, Any]
-_SAVE = "write it with torch.export.save of PyTorch 2.9 or later"
+_SAVE = "write it with torch.export.save of PyTorch 2.11 or later"
 
 
 class Archive(NamedTuple):
@@ -30,8 +30,10 @@ def read_archive(path: Path) -> Archive:
     with zipfile.ZipFile(path) as file:
         members = {name.partition("/")[2]: name for name in file.namelist()}
         models = [name for name in members if name.startswith("models/") and name.endswith(".json")]
-        if len(models) != 1:
-            raise Error(f"it holds {len(models)} exported programs, not one; {_SAVE}")
+        if not models:
+            raise Error(f"it holds no exported program, or is cut short; {_SAVE}")
+        if len(models) > 1:
+            raise UnsupportedError(f"it holds {len(models)} exported programs; save each alone")
         program = json.loads(file.read(members[models[0]]))
         if (version := program["schema_version"]["major"]) != schema.SCHEMA_VERSION[0]:
             raise UnsupportedError(

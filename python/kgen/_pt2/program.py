@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch._export.serde import serialize
 
 from kgen._errors import UnsupportedError
+from kgen._exported import check_name
 from kgen._pt2.archive import Archive, Json, dtype_of
 
 _OPERATORS = "add sub mul truediv floordiv mod neg pos eq ne lt le gt ge and_ or_"
@@ -42,7 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"torch.{name}": getattr(torch, name) for name in _SYMBOLIC.split()},
     **{f"math.{name}": getattr(math, name) for name in ("trunc", "floor", "ceil")},
     **{f"torch.ops.aten.{name}.default": lambda *_, **__: None for name in _CHECKS.split()},
-    "_operator.pow": lambda x, y: x**y if y <= 64 else math.pow(x, y),  # which overflows in time
+    "_operator.pow": lambda x, y: x**y if y <= 64 else math.pow(x, y),  # no endless integers
     "torch._sym_sqrt": math.sqrt,
     "torch.ops.aten.sym_size.int": lambda self, dim: self.size(dim),
     "torch.ops.aten.sym_numel.default": lambda self: self.numel(),
@@ -112,6 +113,7 @@ class Program(nn.Module):
         for kind, given in map(only_item, signature["input_specs"]):
             if kind in _TENSORS:
                 *path, last = (name := given[_TENSORS[kind]]).split(".")
+                check_name(name, "a weight")
                 self.tensors[given["arg"]["name"]] = archive.tensors[name]
                 _place_in(self, path)._buffers[last] = archive.tensors[name]
             elif kind == "user_input" and only_item(given["arg"])[0].startswith("sym_"):

@@ -72,6 +72,9 @@ def _clip(
     numbers = {
         key: each.number if isinstance(each, Tensor) else each for key, each in bounds.items()
     }
+    for key, no_bound in ("min", -math.inf), ("max", math.inf):
+        if numbers.get(key) == no_bound:
+            del bounds[key], numbers[key]
     if numbers == {"min": 0, "max": 6}:
         return unary("relu6", x)
     if numbers and all(each is not None and not math.isnan(each) for each in numbers.values()):

@@ -144,6 +144,8 @@ def _gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 
 def _pick(x: Tensor, coordinates: Sequence[Array]) -> Tensor:
     """By positions along its first axes, which become one."""
+    if x.value is not None:
+        return constant(x.value[tuple(coordinates)])
     sizes = x.shape[: len(coordinates)]
     pairs = zip(coordinates, sizes, strict=True)
     flat = np.ravel_multi_index([np.where(at < 0, at + size, at) for at, size in pairs], sizes)
