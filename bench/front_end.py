@@ -10,6 +10,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -79,6 +80,22 @@ class Ways:
         with torch.autocast("cpu", torch.bfloat16):
             self.require(output, x)
 
+    def reduce_overhead(self) -> None:
+        """The first call is an ordinary one, and all the others are replays."""
+        options = self.options | {"mode": "reduce-overhead"}
+        call = torch.compile(self.module, backend=kgen.backend, options=options)
+        replay = torch.cuda.CUDAGraph.replay
+        with mock.patch.object(torch.cuda.CUDAGraph, "replay", autospec=True) as replayed:
+            replayed.side_effect = replay
+            for _ in range(4):
+                self.change_weights()
+                x = self.draw()
+                output = call(x)
+                call(self.draw())  # which must leave the result before it alone
+                self.require(output, x)
+        if replayed.call_count != 7:
+            raise AssertionError(f"{replayed.call_count} of 8 calls were replays, and not 7")
+
     def side_stream(self) -> None:
         call = self.compiled(self.draw())
         stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
@@ -124,7 +141,7 @@ def main() -> int:
     checks = [Ways.compile, Ways.backend, Ways.autocast]
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)
-        checks += [Ways.side_stream, Ways.graph, Ways.frozen_graph]
+        checks += [Ways.side_stream, Ways.graph, Ways.frozen_graph, Ways.reduce_overhead]
 
     # PyTorch, or the plain variant, must not stand in unnoticed.
     warnings.simplefilter("error", kgen.FallbackWarning)

@@ -13,6 +13,7 @@ from kgen._errors import Error
 
 INPUT, WEIGHT, OUTPUT = range(3)
 MAX_RANK = 8
+MAX_TENSORS = 1024  # of each role
 _DTYPES = {0: "fp32", 1: "fp16", 2: "bf16", 4: "int64", 5: "int32", 6: "bool"}  # by kgen_dtype
 _DTYPE_CODES = {name: code for code, name in _DTYPES.items()}
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from kgen._peer.from_spec import function_of
+from kgen._torch import programs
 from kgen._torch.formats import ALL_DTYPES
 from tests.python.modules import filled_in
 from tests.testing.paths import SOURCE
@@ -45,7 +46,7 @@ def launches(monkeypatch):
     specs = []
 
     class Evaluator:
-        frozen = False
+        frozen, batches = False, range(1, 2**31)
 
         def __init__(self, text, device, frozen):
             self.text, self.spec = text, filled_in(text.encode())
@@ -55,6 +56,9 @@ def launches(monkeypatch):
 
         def bind(self, weights):
             pass
+
+        def by_position(self, names, are_guarded):
+            return lambda tensors: self(dict(zip(names, tensors, strict=True)), {})
 
         def __call__(self, inputs, weights):
             specs.append(self.text)
@@ -67,11 +71,10 @@ def launches(monkeypatch):
                 return {name: y.clone() for name, y in function_of(self.spec)(tensors).items()}
 
     def build(text, device, options):
-        return SimpleNamespace(program=text, report={}, warn_of_fallback=lambda: None)
+        return SimpleNamespace(load=lambda device: text, report={})
 
-    for user in ("kgen._torch.compile", "kgen._torch.backend"):
-        monkeypatch.setattr(f"{user}.build", build)
-        monkeypatch.setattr(f"{user}.Runner", Evaluator)
+    monkeypatch.setattr(programs, "build", build)
+    monkeypatch.setattr(programs, "Runner", Evaluator)
     return specs
 
 

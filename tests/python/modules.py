@@ -48,7 +48,15 @@ def whole(module, *example):
 
 
 def in_parts(module, *example):
-    return torch.compile(module, backend="kgen", options={"precision": "fp32", "emulator": True})
+    return by_backend(module, precision="fp32")
+
+
+def by_backend(module, dynamic=None, fullgraph=False, **options):
+    """Inductor takes seconds to compile the rest, so test_inductor.py alone has it do so."""
+    options = {"emulator": True, "inductor": False, **options}
+    return torch.compile(
+        module, backend="kgen", dynamic=dynamic, fullgraph=fullgraph, options=options
+    )
 
 
 def on_reference(exported, status=0, **inputs):

@@ -14,7 +14,8 @@ from kgen._library import WEIGHT
 from kgen._peer import against, from_spec
 from kgen._peer.deviation import error_of
 from kgen._peer.evaluation import Evaluation
-from kgen._torch.runner import Options, build
+from kgen._torch.programs import build
+from kgen._torch.runner import Options
 from tests.python.modules import filled_in, function_of
 from tests.python.test_printed_modules import MODULES, as_op
 from tests.testing.commands import kgen, run, third_party
@@ -175,7 +176,7 @@ def test_every_spec_of_the_test_data_is_read_as_pytorch_means_it(folder, pattern
 def test_indices_and_masks_are_drawn_for_the_check(dtype):
     text = f"dtype: {dtype}{INDEXED}"
     spec, device = filled_in(text.encode()), torch.device("cpu")
-    program, limit = build(text, device, Options()).program, from_spec.index_limit(spec)
+    program, limit = build(text, device, Options()).load(device), from_spec.index_limit(spec)
     weights = {s.name: against.draw_weight(s, device, limit) for s in program.slots(WEIGHT)}
     function = from_spec.function_of(spec)
     assert limit == 11

@@ -1,6 +1,7 @@
 """torch.compile(backend="kgen"), with CPU tensors on the emulator."""
 
 import copy
+import functools
 
 import pytest
 import timm
@@ -9,15 +10,11 @@ import torch.nn.functional as F
 from torch import nn
 
 import kgen
+from kgen import _command
+from kgen._library import Program
 from kgen._peer.accuracy import Expectation
-from kgen._torch.runner import Runner
-from tests.python.modules import Lambda, assert_close, block, block_input, with_ops
-
-
-def compiled(module, dynamic=None, **options):
-    return torch.compile(
-        module, backend="kgen", dynamic=dynamic, options={"emulator": True, **options}
-    )
+from kgen._torch.ops import ONLY_THESE_TYPES
+from tests.python.modules import Lambda, assert_close, block, block_input, by_backend, with_ops
 
 
 def test_what_is_left_is_named_with_its_reason():
@@ -28,12 +25,12 @@ def test_what_is_left_is_named_with_its_reason():
         return z.double().relu().float(), flat, x.view(-1)
 
     module, x = Lambda(forward, block=block()), block_input()
-    fast = compiled(module)
+    fast = by_backend(module)
     with pytest.warns(kgen.FallbackWarning) as caught:
         fast(x)
     (warning,) = (str(each.message) for each in caught if each.category is kgen.FallbackWarning)
-    assert "1 x cumsum: kgen has no such op" in warning and "1 x atan" in warning
-    assert "1 x relu: it uses torch.float64" in warning and "conv" not in warning
+    assert "1 x cumsum; 1 x atan: kgen has no such op" in warning and "conv" not in warning
+    assert "1 x double; 1 x relu; 1 x float: it uses torch.float64" in warning
 
     outputs, ops = with_ops(fast, x)
     assert {"cumsum", "atan"} <= ops and not ops & {"conv2d", "mul", "add"}
@@ -53,7 +50,7 @@ def test_side_effects_strides_and_computed_weights_stay_as_in_pytorch():
     parts = {"w": nn.Parameter(torch.randn(4, 6)), "calls": nn.Buffer(torch.zeros(()))}
     module, x = Lambda(forward, bn=nn.BatchNorm1d(5), **parts).train(), torch.randn(3, 6, 5)
     twin, twin_x = copy.deepcopy(module), x.clone()
-    fast = compiled(module, precision="fp32")
+    fast = by_backend(module, precision="fp32")
     for _ in range(2):
         outputs, ops = with_ops(fast, x)
         torch.testing.assert_close(outputs, twin(twin_x), rtol=1e-4, atol=1e-4)
@@ -63,18 +60,18 @@ def test_side_effects_strides_and_computed_weights_stay_as_in_pytorch():
 
 def test_dynamic_shapes_changed_weights_and_a_second_instance():
     module, other = block(), block()
-    fast = compiled(module, dynamic=True)
+    fast = by_backend(module, dynamic=True)
     for batch in (2, 3):
         x = block_input(batch)
         module.conv.weight.data.neg_()
         assert_close(fast(x), module(x))
     with torch.inference_mode():
-        assert_close(compiled(other, dynamic=True)(x), other(x))
+        assert_close(by_backend(other, dynamic=True)(x), other(x))
     assert "conv2d" not in with_ops(fast, x)[1]
 
 
 def test_a_number_that_keeps_changing_is_never_stale_and_stops_being_compiled():
-    fast, x = compiled(lambda x, gain: x * gain, dynamic=True), torch.randn(2, 3)
+    fast, x = by_backend(lambda x, gain: x * gain, dynamic=True), torch.randn(2, 3)
     with torch._dynamo.config.patch(recompile_limit=2):
         for gain in (1.5, 2.5):
             assert torch.equal(fast(x, gain), x * gain)
@@ -85,7 +82,7 @@ def test_a_number_that_keeps_changing_is_never_stale_and_stops_being_compiled():
 def test_gradients_are_never_lost():
     module, x = block(), block_input()
     with torch.enable_grad(), pytest.warns(kgen.FallbackWarning, match="autograd is recording"):
-        compiled(module)(x).sum().backward()
+        by_backend(module)(x).sum().backward()
     assert module.conv.weight.grad.any()
 
     def forward(m, x):
@@ -93,19 +90,69 @@ def test_gradients_are_never_lost():
             return m.block(x)
 
     with pytest.warns(kgen.FallbackWarning, match="turns autograd on"):
-        assert compiled(Lambda(forward, block=module))(x).grad_fn
+        assert by_backend(Lambda(forward, block=module))(x).grad_fn
 
 
 def test_cpu_tensors_stay_in_pytorch_unless_the_emulator_is_asked_for():
     module, x = block(), block_input()
     with pytest.warns(kgen.FallbackWarning, match="conv2d.*on cpu.*emulator=True"):
-        assert torch.equal(torch.compile(module, backend="kgen")(x), module(x))
+        assert torch.equal(by_backend(module, emulator=False)(x), module(x))
     torch.compiler.reset()
     with pytest.raises(Exception, match="no option 'tuned'; it has precision, tune"):
-        compiled(module, tuned=True)(x)
+        by_backend(module, tuned=True)(x)
+    with pytest.raises(Exception, match="mode is 'fast'; give one of default, reduce-overhead"):
+        torch.compile(module, backend="kgen", mode="fast")(x)
 
 
-def test_a_pretrained_resnet18_runs_wholly_in_kgen(monkeypatch):
+@pytest.mark.parametrize(
+    ("mode", "commands"),
+    [
+        ("reduce-overhead", ["compile"]),
+        ("max-autotune", ["tune", "compile"]),
+        ("max-autotune-no-cudagraphs", ["tune", "compile"]),
+    ],
+)
+def test_the_modes_that_tune(mode, commands, monkeypatch):
+    names, run = [], _command.run
+    monkeypatch.setattr(_command, "run", lambda *a, **k: names.append(a[0]) or run(*a, **k))
+    on_emulator, x = functools.partial(kgen.backend, options={"emulator": True}), torch.randn(3, 7)
+    fast = torch.compile(lambda x: x.tanh(), backend=on_emulator, mode=mode)
+    for _ in range(3):
+        assert_close(fast(x), x.tanh())
+    assert names == commands
+
+
+def test_a_global_module_goes_by_its_variable(monkeypatch):
+    monkeypatch.setitem(globals(), "MODEL", nn.Sequential(nn.LogSigmoid()))
+    with pytest.warns(kgen.FallbackWarning, match="1 x log_sigmoid in MODEL.0: "):
+        by_backend(lambda x: MODEL(x))(torch.ones(2))  # noqa: F821
+
+
+def test_the_warning_counts_ops_and_flops_and_names_the_places(launches):
+    def forward(m, x):
+        for layer in m.layers:
+            x = layer(x)
+        y = F.conv1d(x.double()[:, None], m.filter).float()
+        return F.scaled_dot_product_attention(y, y, y)
+
+    layers = nn.ModuleList(nn.Sequential(nn.Linear(10, 10), nn.LogSigmoid()) for _ in range(5))
+    module = Lambda(forward, layers=layers, filter=nn.Buffer(torch.ones(4, 1, 3).double()))
+    fast = by_backend(module)
+    with pytest.warns(kgen.FallbackWarning) as caught:
+        for batch in (10, 1):
+            fast(torch.randn(batch, 10))
+    # Taken: 5 * 2000 and 5120. Left: 5 * 100, 100, 1920 and 320.
+    assert [str(each.message).splitlines() for each in caught] == [
+        [
+            "kgen takes 6 of 14 ops, and 15.1 of 18 kFLOPs (84.1%). It leaves to PyTorch:",
+            "  1 x double; 1 x conv1d; 1 x float: it uses torch.float64, and " + ONLY_THESE_TYPES,
+            "  5 x log_sigmoid in layers.0.1, layers.1.1, layers.2.1 and 2 more: "
+            "kgen has no such op",
+        ]
+    ]
+
+
+def test_a_pretrained_resnet18_is_one_program(monkeypatch):
     try:
         model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     except OSError as error:
@@ -115,16 +162,10 @@ def test_a_pretrained_resnet18_runs_wholly_in_kgen(monkeypatch):
     radius = torch.hypot(axis, axis[:, None])
     image = 2 * torch.sin(30 * radius + torch.arange(3.0).view(1, 3, 1, 1))
 
-    filters, launch = set(), Runner.__call__
-
-    def watched(runner, inputs, weights):
-        filters.update(id(tensor) for tensor in weights.values())
-        return launch(runner, inputs, weights)
-
-    monkeypatch.setattr(Runner, "__call__", watched)
-    logits = compiled(model, frozen=True)(image)  # a FallbackWarning would fail the test
-    convolutions = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
-    assert len(convolutions) == 20 and all(id(layer.weight) in filters for layer in convolutions)
+    launches, launch = [], Program.launch
+    monkeypatch.setattr(Program, "launch", lambda *given: launches.append(launch(*given)))
+    logits = by_backend(model, frozen=True)(image)  # a FallbackWarning would fail the test
+    assert len(launches) == 1
 
     reference = copy.deepcopy(model).double()
     expected = Expectation(lambda: reference(image.double()))

@@ -10,8 +10,9 @@ import torch
 import kgen
 from kgen import _library
 from kgen._library import INPUT, OUTPUT, WEIGHT, Slot
-from kgen._torch import runner
-from tests.python.modules import Lambda
+from kgen._torch import programs, runner
+from kgen._torch.watch import Watcher
+from tests.python.modules import Lambda, by_backend
 
 CPU = torch.device("cpu")
 
@@ -63,7 +64,8 @@ def gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: gpu.stream)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.is_capturing)
     monkeypatch.setattr(runner, "Weights", recorder.create)
-    monkeypatch.setattr(runner, "_is_emulated", lambda device: False)
+    for user in (runner, programs):
+        monkeypatch.setattr(user, "is_emulated", lambda device: False)
     gpu.run = runner.Runner(recorder, CPU, frozen=False)
     gpu.run_frozen = runner.Runner(recorder, CPU, frozen=True)
     return gpu
@@ -90,6 +92,22 @@ def test_a_misaligned_tensor_is_copied(gpu):
 def test_a_negated_view_or_one_with_other_strides_is_copied(x, gpu):
     gpu.run({"x": x}, {"w": torch.randn(4)})
     assert gpu.log[-1][1] != x.data_ptr()
+
+
+def test_a_weight_is_copied_on_every_call_for_as_long_as_it_lies_otherwise(gpu):
+    memory = torch.randn(8)
+    for w, is_in_place in ((memory[:4], True), *[(memory[::2], False)] * 2, (memory[:4], True)):
+        gpu.run({"x": torch.randn(3, 4)}, {"w": w})
+        assert (gpu.log[-2][1] == memory.data_ptr()) == is_in_place
+    with pytest.raises(kgen.Error, match="w is torch.int32"):
+        gpu.run({"x": torch.randn(3, 4)}, {"w": memory[:4].view(torch.int32)})
+
+
+def test_a_tensor_in_two_places_is_watched_in_each():
+    watcher, w = Watcher(), torch.randn(3, 3)
+    marks = watcher.marks_of([w, w], frozen=True)
+    assert watcher.marks_of([w, w], frozen=True).forms is marks.forms, "the quick check passes"
+    assert watcher.marks_of([w, w.t()], frozen=True) != marks
 
 
 def test_another_stream_waits_for_the_last_unless_it_is_being_captured(gpu):
@@ -168,5 +186,5 @@ def test_nothing_is_compiled_during_a_capture(gpu):
     with pytest.raises(kgen.Error, match="while a CUDA graph is captured"):
         kgen.compile(module, x, emulator=True)
     with pytest.warns(kgen.FallbackWarning, match="capture"):
-        y = torch.compile(module, backend="kgen", options={"emulator": True})(x)
+        y = by_backend(module)(x)
     assert torch.equal(y, x.relu())

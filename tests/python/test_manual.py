@@ -4,12 +4,11 @@ import shlex
 import sys
 
 import pytest
-import torch
 from torch import nn
 
 import kgen
 from kgen._torch.runner import Options
-from tests.python.modules import Lambda, assert_close, block, block_input
+from tests.python.modules import Lambda, assert_close, block, block_input, by_backend
 from tests.testing.commands import kgen as command
 from tests.testing.manual import Scratch, blocks_at
 
@@ -33,15 +32,11 @@ def test_the_first_example_runs(monkeypatch, tmp_path):
     assert command("explain", spec, "--variant=plain")["outputs"][0]["shape"] == [*model(x).shape]
 
 
-def test_the_warning_is_the_one_that_is_shown():
-    def forward(_, x):
-        for _ in range(4):
-            x = x.cumsum(1)
-        return x.double()
-
-    model = Lambda(forward)
+def test_the_warning_is_the_one_that_is_shown(launches):
+    layers = block(), nn.LogSigmoid(), nn.Conv2d(16, 8, 3), nn.LogSigmoid()
+    model = Lambda(lambda m, x: m.layers(x).cumsum(1).double(), layers=nn.Sequential(*layers))
     with pytest.warns(kgen.FallbackWarning) as caught:
-        torch.compile(model, backend="kgen", options={"emulator": True})(block_input())
+        by_backend(model)(block_input())
     (shown,) = blocks_at(f"{PAGE}#torchcompilemodel-backendkgen", "text")
     assert shown.text.strip() in [str(warning.message) for warning in caught]
 

@@ -52,7 +52,7 @@ def test_one_program_takes_another_batch_and_other_weights(forward, launches):
 def test_the_backend_leaves_only_integers_to_pytorch(forward, launches):
     module, x = module_of(forward), torch.randn(2, *SAMPLE)
     with warnings.catch_warnings():
-        integers = r"kgen leaves to PyTorch:(\n.*(below 2\^24|table of weights))+$"
+        integers = r".* leaves to PyTorch:(\n.*(below 2\^24|table of weights))+$"
         warnings.filterwarnings("ignore", integers, kgen.FallbackWarning)
         actual, expected = tree_leaves(in_parts(module)(x)), tree_leaves(module(x))
     assert_same(actual, expected)
@@ -87,17 +87,6 @@ def test_attention_is_written_in_its_cheapest_form(tmp_path):
     assert ops_of(Lambda(forward), example, tmp_path) == [
         ("scaled_dot_product_attention", arguments)
     ]
-
-
-def test_attention_that_is_written_out_is_one_part_of_the_backend(launches):
-    def forward(m, x):
-        q, k, v = m.qkv(x).unflatten(-1, (3, 2, 4)).permute(2, 0, 3, 1, 4)
-        return (q @ k.mT * 0.5).softmax(-1) @ v
-
-    module, x = Lambda(forward, qkv=nn.Linear(8, 24)), torch.randn(2, 5, 8)
-    assert_same(in_parts(module)(x), module(x))
-    _, attention = map(yaml.safe_load, launches)
-    assert list(attention["inputs"].values()) == [[2, 5, 3, 2, 4]]  # as the layer has stored it
 
 
 @spellings

@@ -16,7 +16,7 @@ import kgen
 from kgen._peer.accuracy import Expectation
 from kgen._torch.chain import chain_of
 from kgen._torch.graph import value_of
-from tests.python.modules import Lambda, block, block_input, function_of, with_ops
+from tests.python.modules import Lambda, block, block_input, by_backend, function_of, with_ops
 
 LAST = torch.channels_last
 
@@ -26,7 +26,7 @@ def whole(module, x, **options):
 
 
 def in_parts(module, x, **options):
-    return torch.compile(module, backend="kgen", options={"emulator": True, **options})
+    return by_backend(module, **options)
 
 
 both = pytest.mark.parametrize("prepare", [whole, in_parts])

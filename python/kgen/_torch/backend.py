@@ -1,114 +1,225 @@
 """The backend of `torch.compile`."""
 
-import collections
 import dataclasses
-import os
 import threading
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, fx
+from torch._subclasses import FakeTensor
 
-from kgen._errors import FallbackWarning, UnsupportedError
-from kgen._spec import Spec
+from kgen._errors import UnsupportedError
+from kgen._torch.assignment import Assignments, batch_of, batches_of
 from kgen._torch.autocast import autocast_state
+from kgen._torch.coverage import Teller
+from kgen._torch.dynamic_batch import DynamicBatch, free_batch, mark_batch
 from kgen._torch.dynamo import lower
-from kgen._torch.formats import restride
-from kgen._torch.graph import describe, value_of
-from kgen._torch.guards import tighten_guards
+from kgen._torch.graph import memories_of, memories_written_by, outer_nodes, value_of
+from kgen._torch.guards import guarded_weights, tighten_guards
+from kgen._torch.inductor import Inductor, compiled_by_inductor
 from kgen._torch.integers import ONLY_SMALL_INTEGERS, integers_at_risk
-from kgen._torch.partition import order_in_program, partition
-from kgen._torch.runner import Options, Runner, build, is_capturing, why_pytorch_must_run
+from kgen._torch.memory import is_capturing
+from kgen._torch.messages import warn
+from kgen._torch.partition import partition
+from kgen._torch.programs import Ready
+from kgen._torch.replay import Replays, has_gpu, why_no_replay
+from kgen._torch.runner import Options, why_pytorch_must_run
 from kgen._torch.signature import signature_of
+from kgen._torch.stretch import Stretch, does_work, put_calls_in_place
+from kgen._torch.watch import picker
 
-_MAX_COMMANDS_AT_ONCE = 4  # each may open a context on the GPU
+Call = Callable[..., Any]
+_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Options(Options):
+    mode: str = "default"
+    inductor: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mode not in _MODES:
+            raise ValueError(f"mode is {self.mode!r}; give one of {', '.join(_MODES)}")
+        object.__setattr__(self, "tune", self.tune or self.autotunes)
+
+    @property
+    def autotunes(self) -> bool:
+        return self.mode.startswith("max-autotune")
+
+    @property
+    def replays(self) -> bool:
+        return self.mode in ("reduce-overhead", "max-autotune")
 
 
 def backend(
-    graph: fx.GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
-) -> Callable[..., Any]:
-    """For `torch.compile(model, backend="kgen", options={...})`, with `kgen.compile`'s options.
+    graph: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Call:
+    """For `torch.compile(model, backend="kgen")`. What kgen cannot run is left to PyTorch, and a
+    FallbackWarning says what and why.
 
-    What kgen cannot run is left to PyTorch, and a FallbackWarning says what and why.
+    Args:
+        options: Those of `kgen.compile`; `inductor=False`, to run the rest eagerly; and `mode`,
+            since `torch.compile` takes no mode beside options.
+        mode: "reduce-overhead" replays a CUDA graph, "max-autotune" also tunes, and
+            "max-autotune-no-cudagraphs" only tunes.
     """
-    known = [field.name for field in dataclasses.fields(Options)]
+    known = [field.name for field in dataclasses.fields(_Options)]
     if unknown := [name for name in options or {} if name not in known]:
         raise TypeError(f"kgen has no option {unknown[0]!r}; it has {', '.join(known)}")
+    chosen = _Options(**{**(options or {}), **({"mode": mode} if mode else {})})
     tighten_guards()
-    return _Graph(graph, Options(**options or {})).run
+
+    tensors = (x for x in example_inputs if isinstance(x, Tensor) and not isinstance(x, FakeTensor))
+    if not (reason := why_pytorch_must_run(tensors) or _turns_autograd_on(graph)):
+        return _Graph(graph, guarded_weights(graph, example_inputs), chosen).run
+    if not chosen.inductor:
+        return _with_warning(reason, graph.forward)
+    settings = torch._inductor.list_mode_options(chosen.mode)
+    compiled = compiled_by_inductor(graph, example_inputs, settings)
+    return _with_warning(reason, compiled or graph.forward)
+
+
+def _turns_autograd_on(module: fx.GraphModule) -> str | None:
+    """As `with torch.enable_grad()` in the model does, which the arguments do not show."""
+    calls = (node for node in module.graph.nodes if node.op != "placeholder")
+    histories = (getattr(node.meta.get("example_value"), "grad_fn", None) for node in calls)
+    return "the model turns autograd on" if any(histories) else None
+
+
+def _with_warning(reason: str, forward: Call) -> Call:
+    def run(*arguments: Any) -> Any:
+        warn(f"kgen leaves a whole graph to PyTorch: {reason}")
+        return forward(*arguments)
+
+    return run
+
+
+class _Trace(NamedTuple):
+    forward: Call
+    can_replay: bool = False
+    takes: Callable[[int], bool] | None = None  # a batch other than the one that was traced
 
 
 class _Graph:
-    """One graph of Dynamo's. It is compiled for each signature that it is called with."""
+    """One graph of Dynamo's. It is traced for each signature that it is called with, apart from the
+    batch where it can be, and the traces share their programs."""
 
-    def __init__(self, graph: fx.GraphModule, options: Options) -> None:
-        self._graph = graph
-        self._float_places = _take_floats_as_floats(graph)
+    def __init__(self, module: fx.GraphModule, guarded: set[int], options: _Options) -> None:
+        self._module = module
+        self._guarded = guarded
         self._options = options
-        self._cases: dict[object, Callable[..., Any]] = {}
+        self._float_places = _take_floats_as_floats(module)
+        places = range(len(module.graph.find_nodes(op="placeholder")))
+        self._unguarded_in = picker([place for place in places if place not in guarded])
+        self._batch = DynamicBatch(module.graph, guarded)
+        self._assignments = Assignments(options)
+        self._inductor = Inductor(options.autotunes) if options.inductor else None
+        self._replays = Replays(guarded, options.frozen)
+        self._teller = Teller()
+        self._calls: dict[object, Call] = {}  # by signature
+        self._traces: dict[object, list[_Trace]] = {}  # by signature without the batch
+        self._recompiles = 0
+        self._whole: Call = module.forward
         self._lock = threading.Lock()
-        # As `with torch.enable_grad()` in the model does, which no check before the call sees.
-        self._turns_autograd_on = any(
-            getattr(node.meta.get("example_value"), "grad_fn", None) is not None
-            for node in graph.graph.nodes
-            if node.op != "placeholder"
-        )
 
-    def run(self, *given: Any) -> Any:
-        arguments = tuple(
-            each.item() if place in self._float_places else each for place, each in enumerate(given)
-        )
-        reason = why_pytorch_must_run(each for each in arguments if isinstance(each, Tensor))
-        if not reason and self._turns_autograd_on:
-            reason = "the model turns autograd on"
-        if reason:
-            return self._leave_all(reason)(*arguments)
+    def run(self, *arguments: Any) -> Any:
+        if self._float_places:
+            given = enumerate(arguments)
+            arguments = tuple(x.item() if at in self._float_places else x for at, x in given)
+        unguarded = self._unguarded_in(arguments)
+        if reason := why_pytorch_must_run(x for x in unguarded if isinstance(x, Tensor)):
+            return _with_warning(reason, self._module.forward)(*arguments)
 
-        key = signature_of(arguments), autocast_state()
-        if (case := self._cases.get(key)) is None:
-            if len(self._cases) >= torch._dynamo.config.recompile_limit:
-                reason = "it has met more shapes than torch._dynamo.config.recompile_limit allows"
-                return self._leave_all(reason)(*arguments)
-            if is_capturing():
-                return self._leave_all("its first call is in a CUDA graph's capture")(*arguments)
+        key = signature_of(unguarded), autocast_state()
+        if (call := self._calls.get(key)) is None:
             with self._lock:
-                case = self._cases[key] = self._cases.get(key) or self._compile(arguments)
-        return case(*arguments)
+                call = self._calls.get(key) or self._call_for(key, arguments)
+        return call(*arguments)
 
-    def _leave_all(self, reason: str) -> Callable[..., Any]:
-        warnings.warn(f"kgen leaves a whole graph to PyTorch: {reason}", FallbackWarning, 2)
-        return self._graph.forward
+    def _call_for(self, key: object, arguments: tuple[Any, ...]) -> Call:
+        if reason := why_pytorch_must_run(x for x in arguments if isinstance(x, Tensor)):
+            return _with_warning(reason, self._module.forward)
+        batch = self._batch.of(arguments)
+        family = self._batch.signature_without(arguments), autocast_state()
+        traces = self._traces.get(family, [])
+        trace = next((each for each in traces if batch and each.takes and each.takes(batch)), None)
+        if not trace:
+            if is_capturing():
+                reason = "its first call is in a CUDA graph's capture"
+                return _with_warning(reason, self._module.forward)
+            limits = torch._dynamo.config
+            if (
+                self._recompiles >= limits.recompile_limit
+                or len(traces) >= limits.accumulated_recompile_limit
+            ):
+                reason = "it has met more shapes than torch._dynamo.config.recompile_limit allows"
+                return _with_warning(reason, self._whole)
+            compiled = self._assignments.count
+            self._traces[family] = [*traces, trace := self._trace(arguments)]
+            self._recompiles += not traces or self._assignments.count > compiled
 
-    def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        call = self._replays.of(trace.forward, arguments) if trace.can_replay else trace.forward
+        self._calls[key] = call
+        return call
+
+    def _trace(self, arguments: tuple[Any, ...]) -> _Trace:
         try:
-            graph = lower(self._graph, arguments, self._check)
+            graph = self._lower(arguments)
         except UnsupportedError as error:
-            return self._leave_all(str(error))
+            return _Trace(_with_warning(str(error), self._module.forward))
+        if self._inductor and not self._traces and _only_computes(graph):
+            self._whole = self._inductor.whole(self._module)
+        larger = self._at_larger_batch(graph, arguments)
 
-        parts, left = partition(graph)
-        placeholders = graph.find_nodes(op="placeholder")
-        parameters = {
-            node
-            for node, argument in zip(placeholders, arguments, strict=True)
-            if isinstance(argument, nn.Parameter)
-        }
-        specs = [part.spec(parameters) for part in parts]
-        for part, spec, runner in reversed(
-            list(zip(parts, specs, self._build(specs), strict=True))
-        ):
-            if isinstance(runner, Runner):
-                part.replace(spec, _caller(runner, spec))
-            else:
-                left |= dict.fromkeys(part.steps, runner)
+        stretches, left = partition(graph)
+        programs, refused = self._assignments.assign(stretches, may_compile=True)
+        taken = [step.node for each in programs for step in each.steps.values() if does_work(step)]
+        replays = self._options.replays and has_gpu(arguments)
+        obstacle = why_no_replay(graph) if replays else None
+        self._teller.tell(taken, left | refused, obstacle)
+        put_calls_in_place(graph, programs)
 
-        if left:
-            counts = collections.Counter((describe(node), why) for node, why in left.items())
-            lines = (f"\n  {count} x {op}: {why}" for (op, why), count in counts.items())
-            warnings.warn("kgen leaves to PyTorch:" + "".join(lines), FallbackWarning, 2)
-        return fx.GraphModule(self._graph, graph).forward if parts else self._graph.forward
+        takes = (
+            self._free(graph, programs, larger, len(arguments[self._batch.place]))
+            if larger
+            else None
+        )
+        if self._inductor:
+            self._inductor.take_rest(graph)
+        return _Trace(fx.GraphModule(self._module, graph).forward, replays and not obstacle, takes)
+
+    def _free(
+        self, graph: fx.Graph, programs: dict[Stretch, Ready], larger: fx.Graph, batch: int
+    ) -> Callable[[int], bool] | None:
+        """Makes `graph` hold for any batch if it can, and gives a test of those that its programs
+        take."""
+        others, _ = self._assignments.assign(partition(larger)[0], may_compile=False)
+        put_calls_in_place(larger, others)
+        if not free_batch(graph, larger, self._batch.place, batch):
+            return None
+        limits = [
+            (batches_of(program), batch_of(one.spec), batch_of(other.spec))
+            for (one, program), other in zip(programs.items(), others, strict=True)
+        ]
+        return lambda new: all(a + (b - a) * (new - batch) in taken for taken, a, b in limits)
+
+    def _lower(self, arguments: Sequence[Any]) -> fx.Graph:
+        return lower(self._module, arguments, self._guarded, self._check)
+
+    def _at_larger_batch(self, graph: fx.Graph, arguments: Sequence[Any]) -> fx.Graph | None:
+        """Marks the batch in `graph`, and gives a second trace if the two can stand for all."""
+        if not (batch := self._batch.of(arguments)):
+            return None
+        try:
+            larger = self._lower(self._batch.larger(arguments))
+        except UnsupportedError:
+            return None
+        return larger if mark_batch(graph, larger, batch) and self._batch.is_linear else None
 
     def _check(self, node: fx.Node) -> None:
         result = value_of(node)
@@ -118,27 +229,11 @@ class _Graph:
         if integers_at_risk(node):  # to look at their values would mean waiting for the GPU
             raise UnsupportedError(ONLY_SMALL_INTEGERS)
 
-    def _build(self, specs: list[Spec[fx.Node]]) -> list[Runner | str]:
-        """For each spec its runner, or why the compiler refuses it."""
-        options = self._options
-        requests = [
-            (spec.text("torch_compile", options.precision), value_of(spec.first_input).device)
-            for spec in specs
-        ]
-        workers = 1 if options.tune else min(_MAX_COMMANDS_AT_ONCE, len(os.sched_getaffinity(0)))
-        with ThreadPoolExecutor(workers) as pool:
-            builds = {each: pool.submit(build, *each, options) for each in dict.fromkeys(requests)}
 
-        runners: list[Runner | str] = []
-        for text, device in requests:
-            try:
-                built = builds[text, device].result()
-            except UnsupportedError as error:
-                runners.append(str(error))
-            else:
-                built.warn_of_fallback()
-                runners.append(Runner(built.program, device, options.frozen))
-        return runners
+def _only_computes(graph: fx.Graph) -> bool:
+    outer = memories_of(*outer_nodes(graph))
+    writes = (memories_written_by(node) for node in graph.nodes if node.op.startswith("call_"))
+    return all(written is not None and not written & outer for written in writes)
 
 
 def _take_floats_as_floats(module: fx.GraphModule) -> set[int]:
@@ -154,19 +249,3 @@ def _take_floats_as_floats(module: fx.GraphModule) -> set[int]:
             places.add(place)
     module.recompile()
     return places
-
-
-def _caller(runner: Runner, spec: Spec[fx.Node]) -> Callable[..., object]:
-    names = [*spec.inputs, *spec.weights]
-    values = {name: value_of(node) for name, node in spec.outputs.items()}
-    layouts = {name: (x.shape, x.stride()) for name, x in values.items()}
-    permuted = [name for name, x in values.items() if order_in_program(x)]
-
-    def kgen_part(*tensors: Tensor) -> dict[str, Tensor]:
-        by_name = dict(zip(names, tensors, strict=True))
-        outputs = runner(by_name, by_name)
-        for name in permuted:
-            outputs[name].as_strided_(*layouts[name])
-        return {name: restride(output, layouts[name][1]) for name, output in outputs.items()}
-
-    return kgen_part

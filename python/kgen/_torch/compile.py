@@ -1,17 +1,14 @@
 """A whole module as one program."""
 
 import threading
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten
 
-from kgen._errors import FallbackWarning, UnsupportedError
-from kgen._spec import Spec
+from kgen._errors import Error, UnsupportedError
 from kgen._torch.autocast import autocast_state
 from kgen._torch.batch import chain_at_larger_batch, moves_batch
 from kgen._torch.chain import Chain, Example, Given, chain_of, check_module, given_by, name_of
@@ -19,18 +16,14 @@ from kgen._torch.folded import Folded
 from kgen._torch.formats import has_format
 from kgen._torch.graph import value_of
 from kgen._torch.integers import ONLY_SMALL_INTEGERS, are_small, integers_to_watch
+from kgen._torch.memory import is_capturing
+from kgen._torch.messages import logger, warn
+from kgen._torch.programs import Ready, prepare
 from kgen._torch.results import Results
-from kgen._torch.runner import Options, Runner, build, is_capturing, logger, why_pytorch_must_run
+from kgen._torch.runner import Options, why_pytorch_must_run
 from kgen._torch.signature import bits_of, form_of, signature_of
 from kgen._torch.state import State
 from kgen._torch.steps import needed_by
-
-
-@dataclass
-class _Program:
-    spec: Spec[fx.Node]
-    runner: Runner
-    report: dict[str, Any]
 
 
 class _Case:
@@ -40,7 +33,7 @@ class _Case:
     the constants. The case knows only places in that row, so it outlives a replaced weight.
     """
 
-    program: _Program
+    program: Ready
 
     def __init__(self, chain: Chain, leaves: list[Any], state: State) -> None:
         known = {id(tensor) for tensor in state.tensors}
@@ -123,7 +116,7 @@ class Compiled:
         self._options = options
         self._state = State(module)
         self._cases: dict[object, _Case] = {}  # for that state
-        self._programs: list[_Program] = []  # all are kept: a CUDA graph may launch any
+        self._programs: list[Ready] = []  # all are kept: a CUDA graph may launch any
         self._lock = threading.RLock()
         self.report = self._case_for(example, *_flatten(example))[0].program.report
 
@@ -144,8 +137,7 @@ class Compiled:
             return case.results(given, outputs)
 
         reason = reason or f"it computes with a large integer, and {ONLY_SMALL_INTEGERS}"
-        message = f"PyTorch runs {type(self.module).__name__} in kgen's place: {reason}"
-        warnings.warn(message, FallbackWarning, stacklevel=3)
+        warn(f"PyTorch runs {type(self.module).__name__} in kgen's place: {reason}")
         with self._lock:
             return self.module(*args, **kwargs)
 
@@ -172,10 +164,9 @@ class Compiled:
             self._cases[key] = case
         return case, given
 
-    def _program_for(self, case: _Case, given: list[Any]) -> _Program:
-        inputs, device = _named(case.inputs, given), value_of(case.spec.first_input).device
-        self._options.check_device(device)
-        for name, tensor in inputs.items():
+    def _program_for(self, case: _Case, given: list[Any]) -> Ready:
+        self._options.check_device(value_of(case.spec.first_input).device)
+        for name, tensor in _named(case.inputs, given).items():
             if not has_format(tensor):
                 raise UnsupportedError(
                     f"{name} of shape {list(tensor.shape)} has strides {list(tensor.stride())}, "
@@ -183,17 +174,15 @@ class Compiled:
                 )
 
         for program in self._programs:  # one serves any batch that it can
-            is_here = value_of(program.spec.first_input).device == device
-            if is_here and program.spec.is_same_chain(case.spec) and program.runner.takes(inputs):
+            if program.serves(case.spec):
                 return program
 
-        text = case.spec.text(name_of(self.module), self._options.precision)
-        built = build(text, device, self._options)
-        built.warn_of_fallback()
-        runner = Runner(built.program, device, self._options.frozen)
-        runner.bind(case.weights(given, self._options.frozen))
-        self._programs.append(_Program(case.spec, runner, built.report))
-        return self._programs[-1]
+        (new,) = prepare([case.spec], name_of(self.module), self._options)
+        if isinstance(new, Error):
+            raise new
+        new.runner.bind(case.weights(given, self._options.frozen))
+        self._programs.append(new)
+        return new
 
 
 def compile(

@@ -8,7 +8,16 @@ import torch
 from torch import Tensor, fx
 from torch.utils._python_dispatch import _disable_current_modes
 
-from kgen._torch.graph import is_constant, is_random, memories_of, memory_of, written_by
+from kgen._torch.graph import (
+    aten,
+    is_constant,
+    is_random,
+    is_view,
+    memories_of,
+    memory_of,
+    op_of,
+    written_by,
+)
 
 
 class Constancy:
@@ -83,6 +92,13 @@ class Recipe:
     @property
     def is_fixed(self) -> bool:
         return not self.weights
+
+    @property
+    def outline(self) -> list[object]:
+        """Its ops and their numbers. Nothing for a range or a view of one, whose ends tell all."""
+        if all(is_view(node) or op_of(node) is aten.arange for node in self._ops):
+            return []
+        return [(node.target, repr(node.args), repr(node.kwargs)) for node in self._ops]
 
     def run(self, weights: Mapping[fx.Node, Tensor]) -> list[Tensor]:
         """The trace has the casts of autocast already."""

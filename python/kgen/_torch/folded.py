@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, fx
 
 from kgen._torch.constants import Recipes
-from kgen._torch.runner import is_capturing, version_of
+from kgen._torch.memory import is_capturing
+from kgen._torch.watch import Watcher
 
 
 class Folded:
@@ -29,19 +30,20 @@ class Folded:
         self._recipe = recipes.of(nodes[name] for name in self._names)
         self._places = {node: places[node] for node in self._recipe.weights}
         self._device = device
-        # The weights' versions, what they gave, and the weights, which keep their addresses taken.
+        self._watcher = Watcher()
+        # The weights' marks, what they gave, and the weights, which keep their addresses taken.
         self._last: tuple[object, dict[str, Tensor], list[Tensor]] = None, {}, []
 
     def values(self, given: Sequence[Any], frozen: bool) -> dict[str, Tensor]:
         if not self._names:
             return self._fixed
         weights = {node: given[place] for node, place in self._places.items()}
-        versions = list(map(version_of, weights.values())) if frozen else None
-        last_versions, values, _ = self._last
-        if frozen and versions == last_versions:
+        marks = self._watcher.marks_of(list(weights.values()), frozen) if frozen else None
+        last_marks, values, _ = self._last
+        if frozen and marks == last_marks:
             return values
         computed = zip(self._names, self._recipe.run(weights), strict=True)
         values = self._fixed | {name: x.to(self._device) for name, x in computed}
         if frozen and not is_capturing():  # or they hold nothing yet
-            self._last = versions, values, [x.detach() for x in weights.values()]
+            self._last = marks, values, [x.detach() for x in weights.values()]
         return values

@@ -11,7 +11,6 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 INTEGER_DTYPES = {"int64": torch.int64, "int32": torch.int32}
 ALL_DTYPES = DTYPES | INTEGER_DTYPES | {"bool": torch.bool}
 DTYPE_NAMES = {dtype: name for name, dtype in ALL_DTYPES.items()}
-LARGEST_EXACT_INTEGER = 2**24  # kernels compute integers as float32
 CHANNELS_LAST_BY_RANK = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.fx.node import map_aggregate
 from torch.utils._pytree import tree_leaves
 
 from kgen import _spec
@@ -24,6 +25,7 @@ class Kept:
 
     refusal: str | None  # None if there is nothing in it for kgen to compute
     has_effects: bool
+    written: set[int] | None = None  # the memories, if writes to them are its only effects
 
 
 def op_of(node: fx.Node) -> Any:
@@ -64,6 +66,16 @@ def is_empty(node: fx.Node) -> bool:
 def is_constant(node: fx.Node) -> bool:
     """Whether no input's values reach it. `Constancy` decides."""
     return bool(node.meta.get("is_constant"))
+
+
+def is_folded(node: fx.Node) -> bool:
+    """In a graph of Dynamo's, whether only weights and numbers go into it."""
+    return bool(node.meta.get("is_folded"))
+
+
+def batch_axis_of(node: fx.Node) -> int | None:
+    """In a graph of Dynamo's that takes any batch. `mark_batch` decides."""
+    return node.meta.get("batch_axis")
 
 
 def value_of(node: fx.Node) -> Any:
@@ -145,6 +157,18 @@ def set_arguments(node: fx.Node, **changes: Any) -> None:
     }
 
 
+def leaves_of(node: fx.Node) -> list[Any]:
+    """Of its arguments, with the bounds of slices."""
+    leaves: list[Any] = []
+    map_aggregate((node.args, node.kwargs), leaves.append)
+    return leaves
+
+
+def set_leaves(node: fx.Node, leaves: list[Any]) -> None:
+    new = iter(leaves)
+    node.args, node.kwargs = map_aggregate((node.args, node.kwargs), lambda _: next(new))
+
+
 def written_by(node: fx.Node) -> list[fx.Node]:
     """The operands that it changes, unless `hide_writes` has made it an op like any other."""
     if "kept" in node.meta or node.meta.get("is_write_hidden"):
@@ -175,7 +199,22 @@ def has_effects(node: fx.Node) -> bool:
     return bool(written_by(node)) or node.meta.get("val") is None
 
 
+def memories_written_by(node: fx.Node) -> set[int] | None:
+    """None if it has another effect."""
+    if not has_effects(node):
+        return set()
+    if kept := node.meta.get("kept"):
+        written: set[int] | None = kept.written
+        return written
+    is_plain = isinstance(node.target, torch._ops.OpOverload) and written_by(node)
+    return memories_of(*written_by(node)) if is_plain else None
+
+
+def name_in_model(node: fx.Node) -> str:
+    return str(node.meta.get("called") or getattr(op_of(node), "__name__", node.target))
+
+
 def describe(node: fx.Node) -> str:
     """The op that the model called, and the submodule that it is in."""
-    op = node.meta.get("called") or getattr(op_of(node), "__name__", str(node.target))
-    return f"{op} in {path}" if (path := node.meta.get("submodule")) else str(op)
+    path = node.meta.get("submodule")
+    return f"{name_in_model(node)} in {path}" if path else name_in_model(node)

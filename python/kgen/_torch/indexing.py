@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from kgen._spec import MAX_PARTS, runs_of
 from kgen._torch.formats import INTEGER_DTYPES
 from kgen._torch.graph import aten
-from kgen._torch.rules.movement import MAX_PARTS
 
 OPS = (aten.index.Tensor, aten.index_select.default, aten.flip.default)
 Reader = Callable[[Tensor], list[int] | None]  # the values of a constant, in one list
@@ -66,22 +66,10 @@ def _order_of(indices: dict[int, Tensor]) -> list[int] | None:
 def _pick(x: Tensor, positions: dict[int, Any]) -> Any:
     if any(not -x.shape[dim] <= at < x.shape[dim] for dim in positions for at in positions[dim]):
         return NotImplemented
-    runs = {dim: _runs([at % x.shape[dim] for at in each]) for dim, each in positions.items()}
+    runs = {dim: runs_of(at % x.shape[dim] for at in each) for dim, each in positions.items()}
     if any(len(each) > MAX_PARTS for each in runs.values()):
         return NotImplemented
     for dim, each in runs.items():
         parts = [aten.slice(x, dim, run.start, run[-1] + 1, run.step) for run in each]
         x = torch.cat(parts, dim) if len(parts) > 1 else parts[0]
     return x
-
-
-def _runs(positions: list[int]) -> list[range]:
-    """Rising, each in even steps."""
-    runs: list[range] = []
-    for at in positions:
-        step = at - runs[-1][-1] if runs else 0
-        if step > 0 and (len(runs[-1]) == 1 or step == runs[-1].step):
-            runs[-1] = range(runs[-1].start, at + 1, step)
-        else:
-            runs.append(range(at, at + 1))
-    return runs

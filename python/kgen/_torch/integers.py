@@ -9,7 +9,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, fx
 
-from kgen._torch.formats import INTEGER_DTYPES, LARGEST_EXACT_INTEGER
+from kgen._spec import LARGEST_EXACT_INTEGER
+from kgen._torch.formats import INTEGER_DTYPES
 from kgen._torch.graph import is_view, value_of
 from kgen._torch.ops import Step
 

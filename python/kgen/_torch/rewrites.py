@@ -169,5 +169,6 @@ def _merge_softmax(node: fx.Node, softmax: fx.Node) -> None:
     ]
     if runs:  # they differ only by axes of size 1, and the last leaves the batch out
         node.target = softmax_over
+        node.meta = softmax.meta | {"val": node.meta["val"]}
         node.args = (x, *runs[-1], op_of(softmax) is aten.log_softmax)
         softmax.append(node)  # x may be written to in between

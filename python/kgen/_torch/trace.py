@@ -30,6 +30,7 @@ from kgen._torch.decompositions import DECOMPOSITIONS
 from kgen._torch.eager_strides import with_eager_strides
 from kgen._torch.formats import copy_with_strides
 from kgen._torch.graph import aten, is_constant, lie_alike, memory_of, tensors_in
+from kgen._torch.messages import first_line_of
 from kgen._torch.ops import has_rule
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -56,6 +57,7 @@ class Recorder(TorchDispatchMode):
     Attributes:
         constants: For each `get_attr` node, the tensor that the code took from somewhere else.
         read: The constants whose values the code has seen, as through `item`.
+        readings: How each of the values that it has seen was made.
         turns_autograd_on: Whether an op ran with gradients or forward-mode AD enabled.
     """
 
@@ -66,6 +68,7 @@ class Recorder(TorchDispatchMode):
         self.graph = fx.Graph()
         self.constants: dict[fx.Node, Tensor] = {}
         self.read: set[fx.Node] = set()
+        self.readings: list[object] = []
         self.turns_autograd_on = False
         self._submodule = submodule
         self._constancy = Constancy()
@@ -95,8 +98,7 @@ class Recorder(TorchDispatchMode):
         except UnsupportedError:
             raise
         except Exception as error:
-            cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
-            raise UnsupportedError(f"kgen cannot trace it ({cause})") from error
+            raise UnsupportedError(f"kgen cannot trace it ({first_line_of(error)})") from error
 
     def stand_in(self, tensor: Tensor, node: fx.Node) -> Tensor:
         """A tensor like it, whose memory is its own."""
@@ -134,6 +136,7 @@ class Recorder(TorchDispatchMode):
             return None
         recipe = Recipes(self.graph).of([node])
         self.read.update(recipe.weights)
+        self.readings.append(recipe.outline)
         with _disable_current_modes(), torch._C.DisableTorchFunction():
             return read(recipe.run(self.constants)[0].clone())
 

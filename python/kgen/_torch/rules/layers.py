@@ -3,7 +3,7 @@
 import torch
 from torch import fx
 
-from kgen._torch.formats import LARGEST_EXACT_INTEGER
+from kgen._spec import LARGEST_EXACT_INTEGER
 from kgen._torch.graph import runs_at_binding, value_of
 from kgen._torch.rules.common import (
     Arguments,

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from kgen._torch.formats import LARGEST_EXACT_INTEGER
+from kgen._spec import LARGEST_EXACT_INTEGER
 from kgen._torch.graph import value_of
 from kgen._torch.rules.common import (
     Arguments,

@@ -6,7 +6,8 @@ from typing import Any
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
-from kgen._torch.graph import RESHAPES, shape_of, value_of
+from kgen._spec import MAX_PARTS
+from kgen._torch.graph import RESHAPES, batch_axis_of, shape_of, value_of
 from kgen._torch.rules.common import (
     Arguments,
     Derived,
@@ -18,16 +19,14 @@ from kgen._torch.rules.common import (
     without_defaults,
 )
 
-MAX_PARTS = 128  # of one `cat`
-
 
 class Reshape(Op):
     """Its -1 stands on the first axis, until the batch is found on another."""
 
-    def __init__(self, sizes: list[int]) -> None:
+    def __init__(self, sizes: list[int], axis: int) -> None:
         super().__init__("reshape")
         self.sizes = sizes
-        self.leave_open(0)
+        self.leave_open(axis)
 
     def leave_open(self, axis: int) -> None:
         shape = [-1 if each == axis else size for each, size in enumerate(self.sizes)]
@@ -43,7 +42,7 @@ def _reshape(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
     require(before == after, f"it reads the bits of {before} as {after}")
     if name == "unsqueeze" and arguments["dim"] % value_of(node).ndim == 0:
         return [Op(name, {"dim": 0})]  # a reshape cannot move the batch off the first axis
-    return [Reshape(shape_of(node))]
+    return [Reshape(shape_of(node), batch_axis_of(node) or 0)]
 
 
 def _permute(name: str, arguments: Arguments, node: fx.Node) -> list[Op]:
