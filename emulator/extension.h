@@ -37,9 +37,9 @@ extern "C" {
  * Hazard kinds. All are errors by default but the two marked +, which are warnings. Those
  * marked * are found even with checks=0, and cannot be waived.
  *
- *   shared-race  global-race  uninitialized-shared  uninitialized-global  read-before-completion
- *   stage-reuse  proxy-fence  cp-async-proxy-fence+  read-proxy-fence+  wgmma-fence
- *   register-in-flight  transaction-count  ambiguous-phase  pending-at-exit
+ *   shared-race  global-race  launch-race  uninitialized-shared  uninitialized-global
+ *   read-before-completion  stage-reuse  proxy-fence  cp-async-proxy-fence+  read-proxy-fence+
+ *   wgmma-fence  register-in-flight  transaction-count  ambiguous-phase  pending-at-exit  peer-exit
  *   out-of-bounds*  misaligned*  deadlock*  barrier-misuse*  register-budget*  illegal-operand*
  *   trap*
  */
@@ -92,7 +92,8 @@ typedef struct KgenEmulator {
   const char* (*get)(const char* name);
 
   /* From now on run only these blocks (x + y * grid.x + z * grid.x * grid.y) of each launch;
-   * those outside a grid are ignored. Null restores whole grids. */
+   * those outside a grid are ignored. The other blocks of their clusters run too, but are left
+   * out of all counters. Null restores whole grids. */
   void (*select_blocks)(const uint64_t* blocks, size_t count);
   /* Tells how many registers ptxas gave each thread of a CUfunction, for the launch limits and the
    * setmaxnreg budget. Until told, the emulator assumes the most that the launch bounds allow.

@@ -10,6 +10,7 @@ namespace kgen::emulator {
 enum class Hazard {
   kSharedRace,
   kGlobalRace,
+  kLaunchRace,
   kUninitializedShared,
   kUninitializedGlobal,
   kReadBeforeCompletion,
@@ -22,6 +23,7 @@ enum class Hazard {
   kTransactionCount,
   kAmbiguousPhase,
   kPendingAtExit,
+  kPeerExit,
   // A kernel cannot run on after one of these, so they cannot be waived.
   kOutOfBounds,
   kMisaligned,
@@ -35,6 +37,7 @@ enum class Hazard {
 // In the order of the enumeration. Clients match on these names.
 inline constexpr const char* kHazardNames[] = {"shared-race",
                                                "global-race",
+                                               "launch-race",
                                                "uninitialized-shared",
                                                "uninitialized-global",
                                                "read-before-completion",
@@ -47,6 +50,7 @@ inline constexpr const char* kHazardNames[] = {"shared-race",
                                                "transaction-count",
                                                "ambiguous-phase",
                                                "pending-at-exit",
+                                               "peer-exit",
                                                "out-of-bounds",
                                                "misaligned",
                                                "deadlock",

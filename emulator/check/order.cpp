@@ -13,13 +13,16 @@ void take_later(Time* __restrict into, const Time* __restrict from, size_t count
 
 }  // namespace
 
-void Order::reset(uint32_t num_warps) {
+void Order::reset(uint32_t num_warps, uint32_t rank, uint32_t num_blocks) {
   num_warps_ = num_warps;
+  rank_ = rank;
+  num_blocks_ = num_blocks;
   first_bulk_ = num_warps + ceil_div(num_warps, kWarpsPerGroup);
+  next_mbarrier_ = first_mbarrier();
   warps_.resize(num_warps);
   for (WarpClocks& warp : warps_) {
     warp.now = 1;
-    warp.clock.assign(first_mbarrier(), 0);
+    warp.clock.assign(first_entry(first_mbarrier()), 0);
     warp.before_fence.clear();
     warp.after_fence.clear();
   }
@@ -27,8 +30,8 @@ void Order::reset(uint32_t num_warps) {
 }
 
 Agent Order::add_mbarrier() {
-  for (WarpClocks& warp : warps_) warp.clock.push_back(0);
-  return static_cast<Agent>(warps_[0].clock.size() - 1);
+  for (WarpClocks& warp : warps_) raise(warp.clock, next_mbarrier_, 0);
+  return next_mbarrier_++;
 }
 
 AgentKind Order::kind_of(Agent agent) const {
@@ -58,24 +61,19 @@ void Order::release(uint32_t warp, Clock& into) {
 
 void Order::release_progress(uint32_t warp, Clock& into) {
   const Clock& clock = warps_[warp].clock;
-  for (uint32_t other = 0; other < num_warps_; ++other) {
-    raise(into, progress(other), std::max(clock[other], clock[progress(other)]));
-  }
-  raise(into, progress(warp), tick(warp));
-  for (Agent mbarrier = first_mbarrier(); mbarrier < clock.size(); ++mbarrier) {
-    raise(into, mbarrier, clock[mbarrier]);
-  }
-}
-
-bool Order::shows_progress(const Clock& clock, uint32_t warp, Time time) const {
-  return progress(warp) < clock.size() && std::max(clock[warp], clock[progress(warp)]) >= time;
+  if (into.size() < clock.size()) into.resize(clock.size());
+  // The entries for the warps' progress and for the mbarriers come last.
+  const size_t first = first_entry(progress(0));
+  take_later(&into[first], &clock[first], clock.size() - first);
+  take_later(&into[first], clock.data(), first_entry(num_warps_));
+  release_own_progress(warp, into);
 }
 
 void Order::proxy_fence(uint32_t warp) {
   const Clock& clock = warps_[warp].clock;
   for (uint32_t other = 0; other < num_warps_; ++other) {
-    learn(warp, fenced(other), clock[other]);
-    learn(warp, fenced(copies(other)), clock[copies(other)]);
+    learn(warp, fenced(other), clock[entry(other)]);
+    learn(warp, fenced(copies(other)), clock[entry(copies(other))]);
   }
   learn(warp, fenced(warp), tick(warp));
 }
@@ -91,9 +89,10 @@ void Order::join(Clock& into, const Clock& from) {
   merge(into.data(), from.data(), from.size());
 }
 
-void Order::raise(Clock& clock, Agent agent, Time time) {
-  if (clock.size() <= agent) clock.resize(agent + 1);
-  clock[agent] = std::max(clock[agent], time);
+void Order::raise(Clock& clock, Agent agent, Time time) const {
+  const size_t at = entry(agent);
+  if (clock.size() <= at) clock.resize(at + 1);
+  clock[at] = std::max(clock[at], time);
 }
 
 }  // namespace kgen::emulator

@@ -43,6 +43,10 @@ void SharedChecker::reset() {
   std::fill(readers_.begin() + kSharedBase / 4, readers_.end(), 0);
 }
 
+bool SharedChecker::is_own(const Actor& actor, Agent agent) const {
+  return agent == actor.warp->index && &actor.warp->block == &block_;
+}
+
 SharedChecker::Visit SharedChecker::begin_visit(const Actor& actor, Agent agent, Time time,
                                                 Direction direction) const {
   const uint32_t index =
@@ -185,19 +189,21 @@ void SharedChecker::initialize_mbarrier(const Actor& actor, uint32_t address) {
 
 // Only the order after mbarrier.init matters: the operations themselves are atomic.
 void SharedChecker::use_mbarrier(const Actor& actor, uint32_t address) {
-  const uint32_t warp = actor.warp->index;
   const Stamp write = writes_[address / 4];
-  if (write.agent == warp || block_.order.knows(warp, write.agent, write.time)) return;
-  report_race(begin_visit(actor, warp, block_.order.now(warp), Direction::kRead), write,
-              Direction::kWrite, address / 4);
+  if (is_own(actor, write.agent) ||
+      block_.order.shows(actor.warp->clock(), write.agent, write.time))
+    return;
+  if (!block_.wants(Hazard::kSharedRace, *actor.instruction)) return;
+  block_.report(
+      Hazard::kSharedRace,
+      concat("nothing orders a use of the mbarrier at ", Hex{address}, " after its mbarrier.init"),
+      {actor.party("uses it"), party(write, "initialised it")});
 }
 
 [[gnu::noinline]] bool SharedChecker::compare(const Visit& visit, Stamp earlier,
                                               Direction earlier_direction, uint32_t cell) {
-  const uint32_t warp = visit.actor.warp->index;
-  const bool is_known = block_.order.knows(warp, earlier.agent, earlier.time);
-  const bool is_own = earlier.agent == warp && earlier.lane == visit.stamp.lane;
-  if (is_known || is_own) {
+  const bool is_known = block_.order.shows(visit.actor.warp->clock(), earlier.agent, earlier.time);
+  if (is_known || (earlier.lane == visit.stamp.lane && is_own(visit.actor, earlier.agent))) {
     if (uses_async_proxy(visit.kind)) check_proxy(visit, earlier, earlier_direction, cell);
     return is_known;
   }
@@ -217,12 +223,12 @@ void SharedChecker::use_mbarrier(const Actor& actor, uint32_t address) {
 void SharedChecker::check_proxy(const Visit& visit, Stamp earlier, Direction earlier_direction,
                                 uint32_t cell) {
   const Order& order = block_.order;
-  const uint32_t warp = visit.actor.warp->index;
+  const Clock& clock = visit.actor.warp->clock();
   const AgentKind earlier_kind = order.kind_of(earlier.agent);
-  if (uses_async_proxy(earlier_kind) || order.knows_fenced(warp, earlier.agent, earlier.time))
+  if (uses_async_proxy(earlier_kind) || order.shows_fenced(clock, earlier.agent, earlier.time))
     return;
   const bool was_read = earlier_direction == Direction::kRead;
-  if (was_read && order.knows_consumed(warp, earlier.agent, earlier.time)) return;
+  if (was_read && order.shows_consumed(clock, earlier.agent, earlier.time)) return;
 
   const Hazard kind = was_read                             ? Hazard::kReadProxyFence
                       : earlier_kind == AgentKind::kCopies ? Hazard::kCpAsyncProxyFence
@@ -277,7 +283,7 @@ Party SharedChecker::party(Stamp stamp, std::string_view verb) const {
     case AgentKind::kCopies: who = concat("a cp.async of warp ", warp); break;
     case AgentKind::kMbarrier: who = "a bulk copy"; break;
   }
-  return {concat(who, " ", verb), instruction_of(stamp)};
+  return {concat(who, block_.in_rank(), " ", verb), instruction_of(stamp)};
 }
 
 const Instruction* SharedChecker::instruction_of(Stamp stamp) const {

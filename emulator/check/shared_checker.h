@@ -26,7 +26,8 @@ class SharedChecker {
     uint64_t instruction : 17;
   };
 
-  // An operation that an agent other than the warp carries out, some time after it is issued.
+  // An operation that an agent other than the warp carries out, some time after it is issued. The
+  // agent is this block's, even if a peer issues it.
   struct Async {
     Actor issuer;
     Agent agent;
@@ -61,6 +62,7 @@ class SharedChecker {
     uint64_t harmless_read = ~uint64_t{0};
   };
 
+  bool is_own(const Actor& actor, Agent agent) const;  // whether it is the actor's warp
   Visit begin_visit(const Actor& actor, Agent agent, Time time, Direction direction) const;
   Stamp* reads_of(Agent agent);
   uint32_t high_cell(uint32_t word) const { return num_words_ + word; }

@@ -15,12 +15,15 @@ constexpr uint32_t kMaxLocalBytes = 512 << 10;
 constexpr uint32_t kMaxParameterBytes = 32764;
 
 std::optional<SpecialRegister> special_named(std::string_view name) {
-  // A cluster is one block, so its position in the grid is the block's.
   static constexpr std::pair<std::string_view, Special> kWithAxis[] = {
-      {"%tid", Special::kThread},         {"%ntid", Special::kBlockExtent},
-      {"%ctaid", Special::kBlock},        {"%nctaid", Special::kGridExtent},
-      {"%clusterid", Special::kBlock},    {"%nclusterid", Special::kGridExtent},
-      {"%cluster_ctaid", Special::kZero}, {"%cluster_nctaid", Special::kOne}};
+      {"%tid", Special::kThread},
+      {"%ntid", Special::kBlockExtent},
+      {"%ctaid", Special::kBlock},
+      {"%nctaid", Special::kGridExtent},
+      {"%clusterid", Special::kCluster},
+      {"%nclusterid", Special::kGridClusters},
+      {"%cluster_ctaid", Special::kBlockInCluster},
+      {"%cluster_nctaid", Special::kClusterExtent}};
   static constexpr std::pair<std::string_view, Special> kScalars[] = {
       {"%laneid", Special::kLane},
       {"%warpid", Special::kWarp},
@@ -32,8 +35,9 @@ std::optional<SpecialRegister> special_named(std::string_view name) {
       {"%lanemask_gt", Special::kLanesAbove},
       {"%lanemask_ge", Special::kLanesFrom},
       {"%dynamic_smem_size", Special::kDynamicSharedBytes},
-      {"%cluster_ctarank", Special::kZero},
-      {"%cluster_nctarank", Special::kOne}};
+      {"%cluster_ctarank", Special::kRank},
+      {"%cluster_nctarank", Special::kNumRanks},
+      {"%is_explicit_cluster", Special::kIsExplicitCluster}};
   for (const auto& [spelling, what] : kScalars) {
     if (name == spelling) return SpecialRegister{what, 0};
   }
@@ -244,11 +248,11 @@ const Symbol* Builder::find_in_module(std::string_view name) {
   }
   auto special = special_named(name);
   if (!special) return nullptr;
-  special->operand = new_register(ptx::kB32);
+  const Type type = special->what == Special::kIsExplicitCluster ? ptx::kPred : ptx::kB32;
+  special->operand = new_register(type);
   kernel_->special_registers.push_back(*special);
-  return &(symbols[name] = {.kind = Symbol::Kind::kRegister,
-                            .type = ptx::kB32,
-                            .value = special->operand.offset});
+  return &(symbols[name] = {
+               .kind = Symbol::Kind::kRegister, .type = type, .value = special->operand.offset});
 }
 
 Operand Builder::new_register(Type type) {

@@ -105,8 +105,13 @@ enum class Special : uint8_t {
   kLanesAbove,
   kLanesFrom,
   kDynamicSharedBytes,
-  kZero,
-  kOne,
+  kCluster,
+  kGridClusters,
+  kBlockInCluster,
+  kClusterExtent,
+  kRank,
+  kNumRanks,
+  kIsExplicitCluster,
 };
 
 struct SpecialRegister {

@@ -134,5 +134,8 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 }
 
 CUresult cuCtxSynchronize() {
-  return api_call(Needs::kContext, [] { forbid_in_capture("wait for the context"); });
+  return api_call(Needs::kContext, [] {
+    forbid_in_capture("wait for the context");
+    this_thread().unfinished.clear();
+  });
 }

@@ -39,6 +39,7 @@ int64_t attribute_value(CUdevice_attribute attribute, const Settings& settings) 
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return is_hopper ? 2619000 : 1593000;
     case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return 5120;
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING: return 1;
+    case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
     case CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED: return is_hopper;
     default:
       require_value(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX,

@@ -24,6 +24,10 @@ int64_t attribute_value(CUfunction_attribute attribute, const CUfunc_st& functio
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return driver().settings().capability;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return function.max_dynamic_shared_bytes;
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return function.shared_carveout;
+    case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: return kernel.bounds.needs_cluster;
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: return kernel.bounds.required_cluster[0];
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: return kernel.bounds.required_cluster[1];
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return kernel.bounds.required_cluster[2];
     default:
       require_value(attribute >= 0 && attribute < CU_FUNC_ATTRIBUTE_MAX,
                     "there is no such attribute");

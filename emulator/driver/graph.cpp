@@ -23,8 +23,20 @@ bool is_capturing(CUstream stream) {
   return found && found->capture;
 }
 
+void enqueue_launch(CUstream stream, Work work) {
+  if (is_capturing(stream)) return stream->capture->nodes.push_back(std::move(work));
+  auto& unfinished = this_thread().unfinished;
+  auto tail = unfinished.extract(canonical(stream));
+  InFlight after = work(tail ? std::move(tail.mapped().in_flight) : InFlight{});
+  if (!after.until_wait.empty())
+    unfinished[canonical(stream)] = {++driver().num_works, std::move(after)};
+}
+
 void enqueue(CUstream stream, std::function<void()> work) {
-  is_capturing(stream) ? stream->capture->nodes.push_back(std::move(work)) : work();
+  enqueue_launch(stream, [work = std::move(work)](const InFlight&) {
+    work();
+    return InFlight{};
+  });
 }
 
 void forbid_in_capture(const char* action) {
@@ -79,7 +91,10 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return api_call(Needs::kContext, [&] {
     const auto graph = driver().executable_graphs.find(executable);
-    for (const std::function<void()>& node : graph->nodes) enqueue(stream, node);
+    // Its launches may overlap each other, but none before or after it.
+    enqueue(stream, [] {});
+    for (const Work& node : graph->nodes) enqueue_launch(stream, node);
+    enqueue(stream, [] {});
   });
 }
 

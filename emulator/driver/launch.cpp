@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <span>
+#include <utility>
 
 #include "emulator/driver/limits.h"
 #include "emulator/driver/state.h"
@@ -16,14 +18,53 @@ std::string text_of(const Dim3& extent) {
   return concat(extent[0], " x ", extent[1], " x ", extent[2]);
 }
 
-void check_cluster(const Dim3& cluster, const Dim3& grid) {
+// What a launch's attributes ask for.
+struct Attributes {
+  Dim3 cluster{};  // all 0 if they do not say
+  bool is_dependent = false;
+};
+
+Attributes read_attributes(const CUlaunchConfig& request) {
+  Attributes attributes;
+  for (const CUlaunchAttribute& attribute : std::span(request.attrs, request.numAttrs)) {
+    const CUlaunchAttributeValue& value = attribute.value;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      attributes.cluster = {value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      attributes.is_dependent = value.programmaticStreamSerializationAllowed != 0;
+    require(attribute.id != CU_LAUNCH_ATTRIBUTE_COOPERATIVE || !value.cooperative,
+            CUDA_ERROR_NOT_SUPPORTED, "the emulator's blocks cannot wait for other clusters");
+  }
+  return attributes;
+}
+
+// From the kernel's directives and the launch's attribute, which must agree.
+void set_cluster(LaunchConfig& config, const Dim3& requested) {
+  const ptx::LaunchBounds& bounds = config.kernel->bounds;
+  const auto invalid = [&](const auto&... why) {
+    return DriverError{CUDA_ERROR_INVALID_CLUSTER_SIZE, concat(config.kernel->name, ": ", why...)};
+  };
+  const Dim3& cluster = requested == Dim3{} ? bounds.required_cluster : requested;
+  if (cluster == Dim3{}) {
+    if (bounds.needs_cluster) throw invalid(".explicitcluster needs the size of a cluster");
+    return;
+  }
+  if (bounds.required_cluster != Dim3{} && bounds.required_cluster != cluster) {
+    throw invalid("the cluster is ", text_of(cluster), ", but .reqnctapercluster is ",
+                  text_of(bounds.required_cluster));
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (cluster[axis] == 0 || config.grid[axis] % cluster[axis] != 0) {
+      throw invalid("the grid of ", text_of(config.grid), " is no multiple of the cluster of ",
+                    text_of(cluster));
+    }
+  }
+  uint32_t most = config.settings.capability >= 90 ? kMaxClusterBlocks : 1;
+  if (bounds.max_cluster_blocks) most = std::min(most, bounds.max_cluster_blocks);
   const uint64_t blocks = uint64_t{cluster[0]} * cluster[1] * cluster[2];
-  if (blocks <= 1) return;
-  const bool divides =
-      grid[0] % cluster[0] == 0 && grid[1] % cluster[1] == 0 && grid[2] % cluster[2] == 0;
-  require(blocks <= 8 && divides, CUDA_ERROR_INVALID_CLUSTER_SIZE,
-          "a cluster has up to 8 blocks and divides the grid, but is ", text_of(cluster));
-  throw DriverError{CUDA_ERROR_NOT_SUPPORTED, "the emulator runs only clusters of one block"};
+  if (blocks > most) throw invalid("the cluster has ", blocks, " blocks; the limit is ", most);
+  config.cluster = cluster;
+  config.has_explicit_cluster = true;
 }
 
 void check_limits(const LaunchConfig& config, const CUfunc_st& function) {
@@ -55,7 +96,6 @@ void check_limits(const LaunchConfig& config, const CUfunc_st& function) {
   }
   require(threads <= max_block_threads(function), CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, kernel.name,
           ": ", threads, " threads of ", config.registers, " registers do not fit in an SM");
-  check_cluster(bounds.required_cluster, config.grid);
 }
 
 std::vector<std::byte> pack_parameters(const Kernel& kernel, void** arguments, void** extra) {
@@ -105,7 +145,8 @@ void keep_counters(const LaunchConfig& config, std::vector<Counters> blocks) {
                  config.block_threads(), config.shared_bytes(), &stored.total};
 }
 
-void run(LaunchConfig config) {
+InFlight run(LaunchConfig config, InFlight before) {
+  config.in_flight = std::move(before);
   ThreadState& thread = this_thread();
   thread.reports.clear();
   if (config.selected_blocks) {
@@ -130,6 +171,7 @@ void run(LaunchConfig config) {
   }
   require(!result.was_stopped, CUDA_ERROR_LAUNCH_TIMEOUT, config.kernel->name, " was stopped");
   if (config.settings.counters) keep_counters(config, std::move(result.block_counters));
+  return std::move(result.in_flight);
 }
 
 void launch(const CUlaunchConfig& request, CUfunction handle, void** arguments, void** extra) {
@@ -145,20 +187,17 @@ void launch(const CUlaunchConfig& request, CUfunction handle, void** arguments, 
                       .settings = driver().settings(),
                       .selected_blocks = thread.selected_blocks};
   check_limits(config, *function);
-  for (const CUlaunchAttribute& attribute : std::span(request.attrs, request.numAttrs)) {
-    const auto& cluster = attribute.value.clusterDim;
-    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
-      check_cluster({cluster.x, cluster.y, cluster.z}, config.grid);
-    }
-    require(attribute.id != CU_LAUNCH_ATTRIBUTE_COOPERATIVE || !attribute.value.cooperative,
-            CUDA_ERROR_NOT_SUPPORTED, "the emulator's blocks cannot wait for each other");
-  }
+  const Attributes attributes = read_attributes(request);
+  set_cluster(config, attributes.cluster);
   config.parameters = pack_parameters(*config.kernel, arguments, extra);
+  // Before Hopper, launches in a stream never overlap.
+  const bool is_dependent = attributes.is_dependent && config.settings.capability >= 90;
   // A graph does not keep the module loaded.
-  enqueue(request.hStream, [handle, config = std::move(config)] {
-    const auto loaded = driver().functions.find(handle);
-    run(config);
-  });
+  enqueue_launch(request.hStream,
+                 [handle, is_dependent, config = std::move(config)](InFlight before) {
+                   const auto loaded = driver().functions.find(handle);
+                   return run(config, is_dependent ? std::move(before) : InFlight{});
+                 });
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ namespace kgen::emulator {
 inline constexpr uint32_t kMaxBlockThreads = 1024;
 inline constexpr std::array<uint32_t, 3> kMaxBlock = {1024, 1024, 64};
 inline constexpr std::array<uint32_t, 3> kMaxGrid = {2147483647, 65535, 65535};
+inline constexpr uint32_t kMaxClusterBlocks = 8;  // the portable size
 inline constexpr uint32_t kMaxThreadsPerSm = 2048;
 inline constexpr uint32_t kMaxBlocksPerSm = 32;
 inline constexpr uint32_t kRegistersPerSm = 65536;

@@ -14,18 +14,26 @@
 #include <vector>
 
 #include "emulator/base/settings.h"
+#include "emulator/check/in_flight.h"
 #include "emulator/code/kernel.h"
 #include "emulator/driver/api.h"
 #include "emulator/extension.h"
 #include "emulator/machine/global_memory.h"
 
+namespace kgen::emulator {
+
+// An item in a stream. Given what is in flight before it, it returns what is in flight after it.
+using Work = std::function<InFlight(InFlight)>;
+
+}  // namespace kgen::emulator
+
 struct CUctx_st {};
 
 struct CUgraph_st {
-  std::vector<std::function<void()>> nodes;  // in order
+  std::vector<kgen::emulator::Work> nodes;  // in order
 };
 struct CUgraphExec_st {
-  std::vector<std::function<void()>> nodes;
+  std::vector<kgen::emulator::Work> nodes;
 };
 
 struct CUstream_st {
@@ -36,6 +44,7 @@ struct CUstream_st {
 struct CUevent_st {
   bool keeps_time;
   std::atomic<std::chrono::steady_clock::rep> recorded_at = 0;  // 0 until it is recorded
+  std::atomic<uint64_t> last_work = 0;  // the number of what it was recorded after
 };
 
 struct CUfunc_st {
@@ -112,6 +121,7 @@ struct Driver {
   Handles<CUgraph_st> graphs{"graph"};
   Handles<CUgraphExec_st> executable_graphs{"executable graph"};
   Handles<std::byte> host_buffers{"host allocation", CUDA_ERROR_INVALID_VALUE};
+  std::atomic<uint64_t> num_works = 0;
   std::atomic<int> captures = 0;         // under way
   std::atomic<int> forbidden_calls = 0;  // made during any, so far
 
@@ -138,7 +148,13 @@ struct ThreadState {
     KgenEmulatorLaunch view;
   };
 
-  std::vector<CUcontext> contexts;  // the last is current
+  struct StreamTail {
+    uint64_t last_work;  // numbered through all streams, from 1
+    InFlight in_flight;
+  };
+
+  std::vector<CUcontext> contexts;            // the last is current
+  std::map<CUstream, StreamTail> unfinished;  // what this thread has launched, and not waited for
   std::string last_error;
   std::string setting_text;
   std::optional<std::vector<uint64_t>> selected_blocks;
@@ -158,7 +174,11 @@ void check_stream(CUstream stream);
 
 bool is_capturing(CUstream stream);
 // Does the work now, or adds it to the graph that the stream is capturing.
+void enqueue_launch(CUstream stream, Work work);
+// The same for work that overlaps no launch.
 void enqueue(CUstream stream, std::function<void()> work);
+// The key of a stream in ThreadState::unfinished.
+inline CUstream canonical(CUstream stream) { return stream == CU_STREAM_LEGACY ? nullptr : stream; }
 // Throws, and spoils every capture, if one is under way. All are taken to be in the global mode.
 void forbid_in_capture(const char* action);
 

@@ -1,4 +1,5 @@
-// Streams and events. All work is done by the time its call returns, so there is never a wait.
+// Streams and events. All work is done by the time its call returns, so there is never a wait:
+// waiting only tells the hazard checks that no launch is in flight.
 #include "emulator/driver/state.h"
 
 using namespace kgen::emulator;
@@ -22,12 +23,14 @@ CUresult cuStreamDestroy(CUstream stream) {
   return api_call(Needs::kInit, [&] {
     if (is_capturing(stream)) --driver().captures;
     driver().streams.remove(stream);
+    this_thread().unfinished.erase(stream);
   });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
   return api_call(stream ? Needs::kInit : Needs::kContext, [&] {
     if (is_capturing(stream)) forbid_in_capture("wait for a captured stream");
+    this_thread().unfinished.erase(canonical(stream));
   });
 }
 
@@ -61,15 +64,23 @@ CUresult cuEventDestroy(CUevent event) {
   return api_call(Needs::kInit, [&] { driver().events.remove(event); });
 }
 
-CUresult cuEventRecord(CUevent event, CUstream stream) {
+CUresult cuEventRecord(CUevent handle, CUstream stream) {
   return api_call(Needs::kInit, [&] {
     check_stream(stream);
-    driver().events.find(event)->recorded_at = Timer::now().time_since_epoch().count();
+    const auto event = driver().events.find(handle);
+    event->recorded_at = Timer::now().time_since_epoch().count();
+    const auto& unfinished = this_thread().unfinished;
+    const auto tail = unfinished.find(canonical(stream));
+    event->last_work = tail == unfinished.end() ? 0 : tail->second.last_work;
   });
 }
 
 CUresult cuEventSynchronize(CUevent event) {
-  return api_call(Needs::kInit, [&] { driver().events.find(event); });
+  return api_call(Needs::kInit, [&] {
+    const uint64_t last_work = driver().events.find(event)->last_work;
+    std::erase_if(this_thread().unfinished,
+                  [&](const auto& tail) { return tail.second.last_work == last_work; });
+  });
 }
 
 CUresult cuEventQuery(CUevent event) { return cuEventSynchronize(event); }

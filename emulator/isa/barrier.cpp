@@ -1,6 +1,7 @@
 // bar, barrier, bar.warp.sync and barrier.cluster (PTX ISA 9.7.13).
 #include "emulator/isa/convergence.h"
 #include "emulator/isa/instruction_set.h"
+#include "emulator/machine/cluster.h"
 
 namespace kgen::emulator {
 namespace {
@@ -59,23 +60,33 @@ Mask block_barrier(Warp& warp, const Instruction& instruction, Mask active) {
   return active & ~leaving;
 }
 
-Mask arrive_at_cluster(Warp& warp, const Instruction& instruction, Mask active) {
-  if (active != warp.live_lanes()) return active;
-  warp.block.barriers.arrive_at_cluster(warp, instruction.options<bool>());
-  return kDone;
-}
+struct ClusterOptions {
+  bool waits;
+  bool releases;
+  bool is_aligned;  // otherwise the lanes may come to different instructions
+};
 
-Mask wait_for_cluster(Warp& warp, const Instruction&, Mask active) {
-  return warp.block.barriers.pass_cluster(warp) ? kDone : active;
+Mask cluster_barrier(Warp& warp, const Instruction& instruction, Mask active) {
+  const auto [waits, releases, is_aligned] = instruction.options<ClusterOptions>();
+  if (is_aligned && active != warp.live_lanes()) return active;
+  Warp::Rendezvous& lanes = warp.cluster_barrier;
+  const Mask arriving = active & ~lanes.released;
+  lanes.arrived |= arriving;
+  if (arriving && lanes.arrived == warp.live_lanes()) {
+    ClusterBarrier& barrier = warp.block.cluster.barrier;
+    if (!waits) barrier.arrive(warp, instruction, releases);
+    if (!waits || barrier.try_pass(warp, instruction)) lanes = {.released = lanes.arrived};
+  }
+  return active & ~leave(lanes, active);
 }
 
 void decode_cluster_barrier(Decoder& decoder) {
   decoder.require_sm(90);
-  decoder.take("aligned");
   const bool waits = decoder.expect_one_of({"arrive", "wait"});
-  const Ordering ordering = take_ordering(decoder);
-  decoder.instruction.set_options<bool>(ordering.releases || !ordering.is_strong);
-  decoder.instruction.handler = waits ? wait_for_cluster : arrive_at_cluster;
+  const bool is_relaxed = !waits && decoder.take("relaxed");
+  if (!is_relaxed) decoder.take(waits ? "acquire" : "release");
+  decoder.instruction.set_options(ClusterOptions{waits, !is_relaxed, decoder.take("aligned")});
+  decoder.instruction.handler = cluster_barrier;
 }
 
 void decode_barrier(Decoder& decoder) {

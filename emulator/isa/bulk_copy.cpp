@@ -10,6 +10,7 @@
 #include "emulator/isa/tf32.h"
 #include "emulator/machine/access.h"
 #include "emulator/machine/block.h"
+#include "emulator/machine/cluster.h"
 #include "emulator/machine/tensor_map.h"
 
 namespace kgen::emulator {
@@ -23,11 +24,12 @@ struct BulkOptions {
   int32_t shared_offset, barrier_offset;
   uint8_t shared, global, barrier;  // for a tensor, `global` is the map, and coordinates follow it
   uint8_t size;
-  uint8_t offsets;  // the first of an im2col load's
+  uint8_t offsets;  // the first of an im2col load's, which a multicast's mask follows
   uint8_t rank;     // 0 for a plain copy
   Space map_space;
   bool is_load : 1;
   bool is_im2col : 1;
+  bool is_multicast : 1;
 };
 
 // One thread's copy.
@@ -38,7 +40,9 @@ class BulkCopy {
         warp_(*actor.warp),
         block_(warp_.block),
         instruction_(*actor.instruction),
-        options_(instruction_.options<BulkOptions>()) {}
+        options_(instruction_.options<BulkOptions>()),
+        ranks_(read_ranks()),
+        memory_(block_.cluster.block(first_lane(ranks_)).shared()) {}
 
   void run() {
     block_.meter.begin_copy();
@@ -57,27 +61,49 @@ class BulkCopy {
     block_.fail(kind, why, {actor_.party("issues the copy")});
   }
 
-  // Checks the shared side of the copy and starts it. Returns its shared address.
+  // The blocks whose shared memory the copy reads or writes, as a bit for each rank.
+  Mask read_ranks() const {
+    if (!options_.is_multicast) return kLaneBit[block_.rank];
+    const Mask ranks =
+        word(options_.offsets + (options_.is_im2col ? options_.rank - 2 : 0)) & 0xffff;
+    if (ranks == 0 || ranks >> block_.cluster.size()) {
+      fail(Hazard::kIllegalOperand, concat("a multicast has the mask ", Hex{ranks},
+                                           " in a cluster of ", block_.cluster.size()));
+    }
+    return ranks;
+  }
+
+  // Checks the shared side of the copy and starts it in each block. Returns its shared address.
   uint32_t start(uint32_t bytes, uint32_t alignment) {
     const uint32_t shared =
         locate_shared(warp_, instruction_, actor_.lane,
                       address(options_.shared, options_.shared_offset), bytes, alignment);
+    for (int rank : Lanes{ranks_}) start_in(block_.cluster.block(rank), shared, bytes);
+    return shared;
+  }
+
+  void start_in(Block& block, uint32_t shared, uint32_t bytes) {
     SharedChecker::Async operation{actor_};
     if (options_.is_load) {
       Mbarrier& barrier =
-          block_.mbarriers.find(actor_, address(options_.barrier, options_.barrier_offset));
+          block.mbarriers.find(actor_, address(options_.barrier, options_.barrier_offset));
       operation.agent = barrier.agent;
-      operation.time = block_.mbarriers.start_copy(actor_, barrier, bytes);
+      operation.time = block.mbarriers.start_copy(actor_, barrier, bytes);
     } else {
-      operation.agent = block_.order.bulk_stores(warp_.index);
+      operation.agent = block.order.bulk_stores(warp_.index);
       operation.time = warp_.bulk_stores.issue(instruction_);
     }
-    if (block_.checks()) {
-      block_.shared_checker.async_access(
+    if (block.checks()) {
+      block.shared_checker.async_access(
           operation, options_.is_load ? Direction::kWrite : Direction::kRead, {&shared, 1}, bytes);
     }
-    block_.meter.counters.copy_wavefronts += ceil_div(bytes, kWavefrontBytes);
-    return shared;
+    block.meter.counters.copy_wavefronts += ceil_div(bytes, kWavefrontBytes);
+  }
+
+  // Global memory is read once, into the first of the blocks. This gives the others their copies.
+  void spread(uint32_t shared, uint32_t bytes) {
+    for (int rank : Lanes{ranks_ & (ranks_ - 1)})
+      std::memcpy(block_.cluster.block(rank).shared() + shared, memory_ + shared, bytes);
   }
 
   void transfer(std::byte* near, uint64_t global_address, uint32_t bytes) {
@@ -94,8 +120,9 @@ class BulkCopy {
       fail(Hazard::kMisaligned, concat("a bulk copy of ", bytes, " bytes is not a multiple of 16"));
     }
     if (bytes == 0) return;
-    transfer(block_.shared() + start(bytes, kPieceBytes),
-             address(options_.global, options_.global_offset), bytes);
+    const uint32_t shared = start(bytes, kPieceBytes);
+    transfer(memory_ + shared, address(options_.global, options_.global_offset), bytes);
+    spread(shared, bytes);
   }
 
   TensorMap read_map() const {
@@ -108,6 +135,9 @@ class BulkCopy {
         fail(Hazard::kIllegalOperand,
              "a tensor map must be in global or constant memory, or a __grid_constant__ parameter");
       }
+      if (span.region && block_.checks())
+        block_.launch_checker.access(warp_, instruction_, span.lanes, *span.region,
+                                     Direction::kRead);
       std::memcpy(reinterpret_cast<std::byte*>(&map) + half, span.at(actor_.lane),
                   std::min<size_t>(64, sizeof map - half));
     }
@@ -169,18 +199,21 @@ class BulkCopy {
       fail(Hazard::kIllegalOperand,
            "the layout of a box narrower than its swizzle is not modelled");
     }
+    const uint32_t bytes = rows.count() * map.row_bytes();
     // No evidence says whether a swizzle follows the address or the buffer where the two differ.
-    uint32_t shared = start(rows.count() * map.row_bytes(), std::max(128, 8 * map.swizzle_bytes));
+    const uint32_t shared = start(bytes, std::max(128, 8 * map.swizzle_bytes));
 
     // The elements of each row that are within the tensor.
     const int64_t first = std::clamp<int64_t>(-corner[0], 0, map.box[0]);
     const int64_t end =
         std::clamp<int64_t>(map.last_index[0] + int64_t{1} - corner[0], first, map.box[0]);
-    for (uint32_t i = 0; i < rows.count(); ++i, shared += map.row_bytes()) {
+    for (uint32_t i = 0; i < rows.count(); ++i) {
       const auto row = rows.next();
-      copy_row(map, shared, row.value_or(0) + (corner[0] + first) * map.element_bytes,
-               first * map.element_bytes, row ? (end - first) * map.element_bytes : 0);
+      copy_row(map, shared + i * map.row_bytes(),
+               row.value_or(0) + (corner[0] + first) * map.element_bytes, first * map.element_bytes,
+               row ? (end - first) * map.element_bytes : 0);
     }
+    spread(shared, bytes);
   }
 
   // `bytes` of the row, after the first `skipped`, are within the tensor.
@@ -190,7 +223,7 @@ class BulkCopy {
     alignas(64) uint32_t words[kMaxRowBytes / 4];
     auto* row = reinterpret_cast<std::byte*>(words);
     const auto piece = [&](uint32_t offset) {
-      return block_.shared() + swizzled(shared + offset, map.swizzle_bytes);
+      return memory_ + swizzled(shared + offset, map.swizzle_bytes);
     };
     if (!options_.is_load) {
       for (uint32_t at = 0; at < row_bytes; at += kPieceBytes)
@@ -216,6 +249,8 @@ class BulkCopy {
   Block& block_;
   const Instruction& instruction_;
   const BulkOptions& options_;
+  const Mask ranks_;
+  std::byte* const memory_;  // the shared memory of the first
 };
 
 bool have_same_operands(const Warp& warp, const Instruction& instruction, int lane, int other) {
@@ -275,6 +310,9 @@ void decode_bulk_copy(Decoder& decoder) {
   const bool is_prefetch = decoder.take("prefetch");
   if (is_prefetch) {
     decoder.expect("L2");
+  } else if (decoder.take("multicast::cluster")) {
+    decoder.expect("shared::cluster");
+    options.is_load = options.is_multicast = true;
   } else {
     options.is_load = decoder.take_space() == Space::kShared;
   }
@@ -293,6 +331,7 @@ void decode_bulk_copy(Decoder& decoder) {
   if (options.is_load) shared_address(options.barrier, options.barrier_offset);
   options.offsets = decoder.instruction.num_operands;
   if (mode == kIm2col) decoder.read_vector(ptx::kB16, options.rank - 2);
+  if (options.is_multicast) decoder.read(ptx::kB16);
   if (has_policy) decoder.read(ptx::kB64);
   decoder.instruction.set_options(options);
   decoder.instruction.handler = is_prefetch ? do_nothing : bulk_copy;

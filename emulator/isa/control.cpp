@@ -59,6 +59,11 @@ Mask fence_async_proxy(Warp& warp, const Instruction&, Mask) {
   return kDone;
 }
 
+Mask fence_mbarrier_init(Warp& warp, const Instruction&, Mask) {
+  warp.block.mbarriers.fence_initializations(warp);
+  return kDone;
+}
+
 void decode_fence(Decoder& decoder) {
   Handler& handler = decoder.instruction.handler;
   handler = do_nothing;
@@ -73,16 +78,32 @@ void decode_fence(Decoder& decoder) {
     }
     return;
   }
-  decoder.take_one_of({"sc", "gl", "mbarrier_init"});
+  if (decoder.take("mbarrier_init")) {
+    decoder.require_sm(90);
+    for (const char* modifier : {"release", "cluster"}) decoder.expect(modifier);
+    handler = fence_mbarrier_init;
+    return;
+  }
+  decoder.take_one_of({"sc", "gl"});
   handler = fence_memory;
   take_ordering(decoder);
 }
 
-// Launches never overlap here, so there is nothing to wait for.
+// Launches never overlap here, so these two matter only to the hazard checks.
+Mask wait_for_prerequisites(Warp& warp, const Instruction&, Mask active) {
+  warp.block.launch_checker.wait(warp, active);
+  return kDone;
+}
+
+Mask launch_dependents(Warp& warp, const Instruction&, Mask active) {
+  warp.block.launch_checker.launch_dependents(warp, active);
+  return kDone;
+}
+
 void decode_grid_dependency(Decoder& decoder) {
   decoder.require_sm(90);
-  decoder.expect_one_of({"launch_dependents", "wait"});
-  decoder.instruction.handler = do_nothing;
+  const bool waits = decoder.expect_one_of({"launch_dependents", "wait"});
+  decoder.instruction.handler = waits ? wait_for_prerequisites : launch_dependents;
 }
 
 // The warps of a block trade registers through a pool that starts empty.

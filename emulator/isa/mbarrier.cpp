@@ -4,6 +4,7 @@
 #include "emulator/isa/instruction_set.h"
 #include "emulator/machine/access.h"
 #include "emulator/machine/block.h"
+#include "emulator/machine/cluster.h"
 
 namespace kgen::emulator {
 namespace {
@@ -13,6 +14,7 @@ struct MbarrierOptions {
   bool releases = false;
   bool expects_bytes = false;  // then the count is of bytes, and one thread arrives
   bool drops = false;
+  bool reaches_peers = false;
   bool adds_arrival = false;  // cp.async.mbarrier.arrive without .noinc awaits its own arrival
 };
 
@@ -22,18 +24,26 @@ uint64_t address_of(const Actor& actor, int index) {
                         actor.instruction->options<MbarrierOptions>().address, actor.lane);
 }
 
-// Calls action(actor, barrier, is_first) for each lane. Lanes mostly share their barrier, and then
-// only the first looks it up.
+// Calls action(actor, home, barrier, is_first) for each lane, where `home` holds the barrier. Lanes
+// mostly share their barrier, and then only the first looks it up.
 template <typename Action>
 void for_each_barrier(Warp& warp, const Instruction& instruction, int address_index, Mask active,
                       Action action) {
+  const bool reaches_peers = instruction.options<MbarrierOptions>().reaches_peers;
+  Block* home = nullptr;
   Mbarrier* barrier = nullptr;
+  uint64_t last_address = 0;
   for (int lane : Lanes{active}) {
     const Actor actor{&warp, lane, &instruction};
     const uint64_t address = address_of(actor, address_index);
-    const bool is_first = !barrier || barrier->address != address;
-    if (is_first) barrier = &warp.block.mbarriers.find(actor, address);
-    action(actor, *barrier, is_first);
+    const bool is_first = !barrier || address != last_address;
+    if (is_first) {
+      Block* peer = reaches_peers ? warp.block.peer_at(address) : nullptr;
+      home = peer ? peer : &warp.block;
+      barrier = &home->mbarriers.find(actor, peer ? peer->address_in(*peer, address) : address);
+      last_address = address;
+    }
+    action(actor, home->mbarriers, *barrier, is_first);
   }
 }
 
@@ -47,17 +57,18 @@ Mask initialize(Warp& warp, const Instruction& instruction, Mask active) {
 }
 
 Mask invalidate(Warp& warp, const Instruction& instruction, Mask active) {
-  for_each_barrier(warp, instruction, 0, active, [&](const Actor&, Mbarrier& barrier, bool) {
-    warp.block.mbarriers.invalidate(barrier);
-  });
+  for_each_barrier(
+      warp, instruction, 0, active,
+      [&](const Actor&, Mbarriers& home, Mbarrier& barrier, bool) { home.invalidate(barrier); });
   return kDone;
 }
 
 Mask expect_bytes(Warp& warp, const Instruction& instruction, Mask active) {
-  for_each_barrier(warp, instruction, 0, active, [&](const Actor& actor, Mbarrier& barrier, bool) {
-    warp.block.mbarriers.expect_bytes(actor, barrier,
-                                      warp.word(instruction.operands[1], actor.lane));
-  });
+  for_each_barrier(warp, instruction, 0, active,
+                   [&](const Actor& actor, Mbarriers& home, Mbarrier& barrier, bool) {
+                     home.expect_bytes(actor, barrier,
+                                       warp.word(instruction.operands[1], actor.lane));
+                   });
   return kDone;
 }
 
@@ -65,41 +76,42 @@ Mask expect_bytes(Warp& warp, const Instruction& instruction, Mask active) {
 Mask arrive(Warp& warp, const Instruction& instruction, Mask active) {
   const auto& options = instruction.options<MbarrierOptions>();
   Block& block = warp.block;
-  for_each_barrier(
-      warp, instruction, 1, active, [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
-        uint32_t count = warp.word(instruction.operands[2], actor.lane);
-        if (is_first && block.checks()) {
-          options.releases ? block.order.release(warp.index, barrier.gathering)
+  for_each_barrier(warp, instruction, 1, active,
+                   [&](const Actor& actor, Mbarriers& home, Mbarrier& barrier, bool is_first) {
+                     uint32_t count = warp.word(instruction.operands[2], actor.lane);
+                     if (is_first && block.checks()) {
+                       options.releases
+                           ? block.order.release(warp.index, barrier.gathering)
                            : block.order.release_progress(warp.index, barrier.gathering);
-        }
-        block.mbarriers.prepare_arrival(actor, barrier);
-        warp.set_bits(instruction.operands[0], actor.lane, barrier.phase);
-        if (options.expects_bytes)
-          block.mbarriers.expect_bytes(actor, barrier, std::exchange(count, 1));
-        if (options.drops) barrier.count -= count;
-        block.mbarriers.arrive(actor, barrier, count);
-      });
+                     }
+                     home.prepare_arrival(actor, barrier);
+                     warp.set_bits(instruction.operands[0], actor.lane, barrier.phase);
+                     if (options.expects_bytes)
+                       home.expect_bytes(actor, barrier, std::exchange(count, 1));
+                     if (options.drops) barrier.count -= count;
+                     home.arrive(actor, barrier, count);
+                   });
   return kDone;
 }
 
 // Operands: the result, the address, the state or parity. Rather than fail and be tried again, it
-// waits, as try_wait may for a time. It fails when the block has nothing else to do, and at random
-// under a seed, which shows up code that does not look at the result.
+// waits, as try_wait may for a time. It fails when the cluster has nothing else to do, and at
+// random under a seed, which shows up code that does not look at the result.
 Mask wait(Warp& warp, const Instruction& instruction, Mask active) {
   Mask passed = 0;
   uint64_t last_parity = 0;
   bool passes = false;
   for_each_barrier(warp, instruction, 1, active,
-                   [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
+                   [&](const Actor& actor, Mbarriers& home, Mbarrier& barrier, bool is_first) {
                      const uint64_t parity = warp.bits(instruction.operands[2], actor.lane) & 1;
                      if (is_first || parity != last_parity)
-                       passes = warp.block.mbarriers.try_pass(actor, barrier, parity);
+                       passes = home.try_pass(actor, barrier, parity);
                      last_parity = parity;
                      if (passes) passed |= kLaneBit[actor.lane];
                    });
   const Mask failing = active & ~passed;
   const Mask giving_up =
-      failing && warp.block.fails_waits_early() ? failing : failing & warp.timing_out;
+      failing && warp.block.cluster.fails_waits_early() ? failing : failing & warp.timing_out;
   warp.timing_out &= ~giving_up;
   warp.set_predicate(instruction.operands[0], passed, passed | giving_up);
   return failing & ~giving_up;
@@ -110,13 +122,13 @@ Mask arrive_after_copies(Warp& warp, const Instruction& instruction, Mask active
   Block& block = warp.block;
   const Time time = warp.copies.hand_over();
   for_each_barrier(warp, instruction, 0, active,
-                   [&](const Actor& actor, Mbarrier& barrier, bool is_first) {
+                   [&](const Actor& actor, Mbarriers& home, Mbarrier& barrier, bool is_first) {
                      if (is_first && block.checks()) {
                        block.order.release_progress(warp.index, barrier.gathering);
-                       Order::raise(barrier.gathering, block.order.copies(warp.index), time);
+                       block.order.raise(barrier.gathering, block.order.copies(warp.index), time);
                      }
                      if (!instruction.options<MbarrierOptions>().adds_arrival)
-                       block.mbarriers.arrive(actor, barrier, 1);
+                       home.arrive(actor, barrier, 1);
                    });
   return kDone;
 }
@@ -126,11 +138,18 @@ void decode_mbarrier(Decoder& decoder) {
   const int operation = decoder.expect_one_of(
       {"init", "inval", "arrive", "arrive_drop", "expect_tx", "test_wait", "try_wait"});
   const Ordering ordering = take_ordering(decoder);
-  const Space space = decoder.take_space();
+  const bool signals = operation == kArrive || operation == kArriveDrop || operation == kExpect;
+  const bool in_cluster = decoder.take("shared::cluster");
+  if (in_cluster && !signals) decoder.refuse("only arrivals and expect_tx take .shared::cluster");
+  const Space space = in_cluster ? Space::kShared : decoder.take_space();
   if (space != Space::kShared && space != Space::kGeneric) decoder.refuse("needs shared memory");
   decoder.expect("b64");
   Instruction& instruction = decoder.instruction;
-  MbarrierOptions options;
+  // An arrival at a peer's barrier cannot return its state.
+  const bool returns_state = operation != kExpect && decoder.peek() && decoder.peek()->name != "_";
+  if (in_cluster && returns_state) decoder.refuse("with .shared::cluster the result must be _");
+  MbarrierOptions options{.reaches_peers = in_cluster ||
+                                           (signals && !returns_state && space == Space::kGeneric)};
 
   if (operation == kArrive || operation == kArriveDrop) {
     options.releases = ordering.releases || !ordering.is_strong;
@@ -156,7 +175,7 @@ void decode_mbarrier(Decoder& decoder) {
                           : operation == kExpect ? expect_bytes
                                                  : invalidate;
   }
-  if (operation == kExpect || operation == kTryWait || options.expects_bytes)
+  if (operation == kExpect || operation == kTryWait || options.expects_bytes || in_cluster)
     decoder.require_sm(90);
   instruction.set_options(options);
 }

@@ -6,6 +6,7 @@
 #include "emulator/isa/instruction_set.h"
 #include "emulator/isa/lanewise.h"
 #include "emulator/machine/block.h"
+#include "emulator/machine/cluster.h"
 
 namespace kgen::emulator {
 namespace {
@@ -138,12 +139,17 @@ void decode_is_in_space(Decoder& decoder) {
 }
 
 Mask map_to_rank(Warp& warp, const Instruction& instruction, Mask active) {
+  Block& block = warp.block;
   for (int lane : Lanes{active}) {
-    if (const uint32_t rank = warp.word(instruction.operands[2], lane)) {
-      warp.block.fail(Hazard::kIllegalOperand, "the cluster has one block",
-                      {warp.party(lane, concat("addresses block ", rank), instruction)});
+    const uint32_t rank = warp.word(instruction.operands[2], lane);
+    if (rank >= block.cluster.size()) {
+      block.fail(Hazard::kIllegalOperand,
+                 concat("the cluster's last rank is ", block.cluster.size() - 1),
+                 {warp.party(lane, concat("addresses rank ", rank), instruction)});
     }
-    warp.set_bits(instruction.operands[0], lane, warp.bits(instruction.operands[1], lane));
+    const uint64_t address = warp.bits(instruction.operands[1], lane);
+    warp.set_bits(instruction.operands[0], lane,
+                  block.address_in(block.cluster.block(rank), address));
   }
   return kDone;
 }

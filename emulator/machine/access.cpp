@@ -41,6 +41,13 @@ Extent extent_of(const Region* region) {
     warp.block.fail(Hazard::kMisaligned, concat(place, " is not a multiple of ", alignment),
                     {party});
   }
+  if (const Block* peer = space == Space::kShared ? warp.block.peer_at(address) : nullptr) {
+    warp.block.fail(Hazard::kIllegalOperand,
+                    concat(place, " is", peer->in_rank(),
+                           "; the emulator's distributed shared memory is only multicast, and "
+                           "mbarrier signals to .shared::cluster"),
+                    {party});
+  }
   std::string why;
   if (space != Space::kGlobal) {
     why = concat(" is outside ", Hex{extent.begin}, " to ", Hex{extent.end});
@@ -176,6 +183,7 @@ void observe(Warp& warp, const Instruction& instruction, const Span& span, Direc
     if (span.space == Space::kShared) {
       block.shared_checker.access(warp, instruction, span, direction, unchanged);
     } else if (span.space == Space::kGlobal) {
+      block.launch_checker.access(warp, instruction, span.lanes, *span.region, direction);
       check_global(warp, instruction, span, direction, unchanged);
     }
   } else if (span.space == Space::kGlobal && direction == Direction::kWrite) {
@@ -188,7 +196,10 @@ void observe(Warp& warp, const Instruction& instruction, int lane, const Range& 
              Direction direction) {
   Block& block = warp.block;
   if (block.counts()) block.meter.count_copy(range, direction);
-  if (block.checks()) check_global(warp, instruction, lane, range, direction);
+  if (block.checks()) {
+    block.launch_checker.access(warp, instruction, kLaneBit[lane], *range.region, direction);
+    check_global(warp, instruction, lane, range, direction);
+  }
   if (direction == Direction::kWrite)
     range.region->allocation->mark_written(range.offset, range.bytes);
 }

@@ -9,8 +9,6 @@ namespace kgen::emulator {
 
 void Barriers::reset() {
   for (Barrier& barrier : barriers_) barrier.arrived = 0;
-  cluster_arrivals_ = {};
-  cluster_clock_.clear();
 }
 
 void Barriers::arrive(Warp& warp, const Instruction& instruction, uint32_t id, uint32_t threads,
@@ -67,21 +65,6 @@ void Barriers::release_if_complete(Barrier& barrier) {
   }
   barrier.arrived = 0;
   block_.note_progress();
-}
-
-void Barriers::arrive_at_cluster(Warp& warp, bool releases) {
-  ++cluster_arrivals_[warp.index];
-  if (releases) block_.order.release(warp.index, cluster_clock_);
-  block_.note_progress();
-}
-
-bool Barriers::pass_cluster(Warp& warp) {
-  for (uint32_t other = 0; other < block_.num_warps(); ++other) {
-    const bool is_behind = cluster_arrivals_[other] < cluster_arrivals_[warp.index];
-    if (is_behind && block_.warp(other).live_lanes()) return false;
-  }
-  block_.order.acquire(warp.index, cluster_clock_);
-  return true;
 }
 
 }  // namespace kgen::emulator

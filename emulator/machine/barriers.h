@@ -25,10 +25,6 @@ class Barriers {
   // Barriers for the whole block do not wait for warps that have exited.
   void note_exit();
 
-  // barrier.cluster splits arriving from waiting. A cluster is one block.
-  void arrive_at_cluster(Warp& warp, bool releases);
-  bool pass_cluster(Warp& warp);
-
  private:
   struct Barrier {
     uint32_t threads = kWholeBlock;
@@ -45,8 +41,6 @@ class Barriers {
 
   Block& block_;
   std::array<Barrier, kCount> barriers_;
-  std::array<uint32_t, kWarpSize> cluster_arrivals_{};  // by warp
-  Clock cluster_clock_;
 };
 
 }  // namespace kgen::emulator

@@ -1,25 +1,32 @@
 #include "emulator/machine/block.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "emulator/base/text.h"
+#include "emulator/machine/cluster.h"
 #include "emulator/machine/launch.h"
 
 namespace kgen::emulator {
 namespace {
 
-constexpr int kBranchesPerTurn = 256;
-constexpr uint64_t kRoundsPerLanding = 64;  // for threads that poll without ever blocking
-constexpr int kMaxFruitlessTimeouts = 16;
 constexpr uint32_t kTrackedReads = 1 << 14;
+
+// A shared address in a peer has the peer's rank, plus one, in these bits.
+constexpr int kPeerShift = 24;
+constexpr uint64_t kPeerBits = uint64_t{0xf} << kPeerShift;
 
 uint32_t bit_of(Hazard kind) { return uint32_t{1} << static_cast<int>(kind); }
 
 }  // namespace
 
-Block::Block() : barriers(*this), mbarriers(*this), shared_checker(*this) {}
+Block::Block(Cluster& cluster, uint32_t rank)
+    : cluster(cluster),
+      rank(rank),
+      barriers(*this),
+      mbarriers(*this),
+      shared_checker(*this),
+      launch_checker(*this) {}
 
 void Block::attach(Launch& launch) {
   const LaunchConfig& config = launch.config();
@@ -37,92 +44,40 @@ void Block::attach(Launch& launch) {
   tracked_reads_left = kTrackedReads;
 }
 
-void Block::run(uint64_t index) {
-  index_ = index;
-  position_ = position_in(launch_->config().grid, index);
-  random_ = scramble(settings_->seed) ^ index;
+void Block::start(const Dim3& position) {
+  index_ = index_in(launch_->config().grid, position);
+  position_ = position;
   clock_ = 0;
-  fruitless_timeouts_ = 0;
   postponed_.reset();
   spare_registers = 0;
   has_read_global_flag = is_ordered_with_other_blocks = false;
   std::fill(shared() + kSharedBase, shared() + shared_end_, kGarbage);
-  order.reset(num_warps_);
+  order.reset(num_warps_, rank, cluster.size());
   barriers.reset();
   mbarriers.reset();
   meter.reset();
+  launch_checker.reset();
   if (checks_) shared_checker.reset();
   for (uint32_t i = 0; i < num_warps_; ++i) warps_[i]->start();
   num_live_warps_ = num_warps_;
-
-  for (uint64_t round = 1; num_live_warps_ > 0; ++round) {
-    if (!run_round(false)) break_stall();
-    if (round % kRoundsPerLanding == 0 || by_chance(4)) mbarriers.land_copies();
-    launch_->poll(*this);
-  }
-  deliver_postponed();
 }
 
-// Gives each warp a turn. Under a seed the order and lengths vary, and a round may end early.
-bool Block::run_round(bool may_overtake) {
-  std::array<uint8_t, kWarpSize> sequence;
-  std::iota(sequence.begin(), sequence.end(), 0);
-  bool moved = false;
-  for (uint32_t i = 0; i < num_warps_; ++i) {
-    int branches = kBranchesPerTurn;
-    if (settings_->seed) {
-      random_ = scramble(random_);
-      std::swap(sequence[i], sequence[i + random_ % (num_warps_ - i)]);
-      branches >>= (random_ >> 32) % 9;
-    }
-    Warp& next = *warps_[sequence[i]];
-    if (next.live_lanes()) moved |= next.take_turn(branches, may_overtake);
-    if (moved && !may_overtake && by_chance(3)) break;
-  }
-  return moved;
+uint64_t Block::address_in(const Block& owner, uint64_t address) const {
+  return (address & ~kPeerBits) | (&owner == this ? 0 : uint64_t{owner.rank + 1} << kPeerShift);
 }
 
-// Nothing can run. In turn: copies complete, lanes overtake those that wait, and waits time out.
-void Block::break_stall() {
-  if (mbarriers.land_copies() || run_round(true)) return;
-  if (++fruitless_timeouts_ > kMaxFruitlessTimeouts) fail_stalled();
-  for (uint32_t i = 0; i < num_warps_; ++i) warps_[i]->timing_out = kAllLanes;
-  run_round(true);
-  for (uint32_t i = 0; i < num_warps_; ++i) warps_[i]->timing_out = 0;
+Block* Block::peer_at(uint64_t address) const {
+  const uint64_t peer = (address >> kPeerShift) - 1;
+  return peer < cluster.size() && peer != rank ? &cluster.block(peer) : nullptr;
 }
 
-void Block::fail_stalled() {
-  mbarriers.report_wrong_byte_counts();
-  std::vector<Party> parties;
-  for (uint32_t i = 0; i < num_warps_; ++i) {
-    for (const Warp::Path& path : warps_[i]->paths()) {
-      if (path.at->role == Role::kRegisterRequest) {
-        fail(Hazard::kRegisterBudget,
-             concat("the block starts with ", launch_->config().registers,
-                    " registers a thread, and other warps give up too few"),
-             {warps_[i]->party(-1, "waits for ever for more", *path.at)});
-      }
-      const std::string who = path.lanes == warps_[i]->live_lanes()
-                                  ? concat(i)
-                                  : concat(i, " (lanes ", Hex{path.lanes}, ")");
-      const auto same = std::find_if(parties.begin(), parties.end(),
-                                     [&](const Party& party) { return party.where == path.at; });
-      if (same == parties.end()) {
-        parties.push_back({concat("waiting here: warp ", who), path.at});
-      } else {
-        same->action += concat(", ", who);
-      }
-    }
-  }
-  Report report = compose(Hazard::kDeadlock, "no thread can go on", parties);
-  report.text += mbarriers.describe_all();
-  throw report;
-}
+void Block::note_progress() { cluster.note_progress(); }
 
 void Block::retire(Warp& warp, const Instruction& exit) {
   --num_live_warps_;
   note_progress();
   barriers.note_exit();
+  cluster.barrier.note_exit(warp);
   if (!checks_) return;
   const Warp::Products& products = warp.products;
   for (const Instruction* unfinished :
@@ -132,17 +87,16 @@ void Block::retire(Warp& warp, const Instruction& exit) {
     report(Hazard::kPendingAtExit, "a warp ends without waiting for its asynchronous work",
            {warp.party(-1, "exits", exit), warp.party(-1, "issued this", *unfinished)});
   }
-  if (num_live_warps_ == 0) mbarriers.report_unawaited_copies(warp, exit);
+  if (num_live_warps_ != 0) return;
+  mbarriers.report_unawaited_peers(warp, exit);
+  mbarriers.report_unawaited_copies(warp, exit);
+  launch_->note_waits(launch_checker);
 }
 
 Region* Block::region_near(uint64_t address) {
   Region*& recent = recent_regions_[slot_of(address) % recent_regions_.size()];
   if (!recent || recent->slot != slot_of(address)) recent = launch_->region_near(address);
   return recent;
-}
-
-bool Block::by_chance(uint32_t odds) {
-  return settings_->seed && (random_ = scramble(random_)) % odds == 0;
 }
 
 bool Block::wants(Hazard kind, const Instruction& where) const {
@@ -153,13 +107,15 @@ bool Block::wants(Hazard kind, const Instruction& where) const {
 Report Block::compose(Hazard kind, std::string_view summary,
                       const std::vector<Party>& parties) const {
   std::string text = concat(name_of(kind), " in ", kernel_->name, ", block (", position_[0], ", ",
-                            position_[1], ", ", position_[2], "): ", summary);
+                            position_[1], ", ", position_[2], ")", in_rank(), ": ", summary);
   for (const Party& party : parties) {
     text += concat("\n  ", party.action);
     if (party.where) text += concat("\n", kernel_->describe(*party.where, "    "));
   }
   return {kind, kernel_->origins[kernel_->index_of(*parties[0].where)].ptx_line, std::move(text)};
 }
+
+std::string Block::in_rank() const { return cluster.size() > 1 ? concat(" in rank ", rank) : ""; }
 
 void Block::report(Hazard kind, std::string_view summary, const std::vector<Party>& parties) {
   if (!wants(kind, *parties[0].where)) return;

@@ -1,4 +1,4 @@
-// One thread block while it runs. A host thread has one Block, and reuses it for block after block.
+// One thread block while it runs. Its Cluster reuses it for block after block.
 #pragma once
 
 #include <array>
@@ -6,11 +6,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "emulator/base/hazard.h"
 #include "emulator/base/settings.h"
+#include "emulator/check/launch_checker.h"
 #include "emulator/check/order.h"
 #include "emulator/check/shared_checker.h"
 #include "emulator/machine/barriers.h"
@@ -20,6 +22,7 @@
 
 namespace kgen::emulator {
 
+class Cluster;
 class Launch;
 
 using Dim3 = std::array<uint32_t, 3>;
@@ -31,15 +34,22 @@ Dim3 position_in(const Dim3& extent, Index index) {
           static_cast<uint32_t>(index / extent[0] / extent[1])};
 }
 
+inline uint64_t index_in(const Dim3& extent, const Dim3& position) {
+  return position[0] + extent[0] * (position[1] + uint64_t{extent[1]} * position[2]);
+}
+
 // What shared and local memory start with: as floats, NaN.
 inline constexpr std::byte kGarbage{0xff};
 
 class Block {
  public:
-  Block();
+  Block(Cluster& cluster, uint32_t rank);
+
+  Cluster& cluster;
+  const uint32_t rank;
 
   void attach(Launch& launch);
-  void run(uint64_t index);  // throws Report
+  void start(const Dim3& position);
 
   Launch& launch() const { return *launch_; }
   const Kernel& kernel() const { return *kernel_; }
@@ -57,14 +67,14 @@ class Block {
   // Indexed by shared address.
   std::byte* shared() { return reinterpret_cast<std::byte*>(shared_.data()); }
   uint32_t shared_end() const { return shared_end_; }
-  Region* region_near(uint64_t address);  // null if there is no allocation
+  // What mapa gives: the address under which this block reaches the same place in `owner`.
+  uint64_t address_in(const Block& owner, uint64_t address) const;
+  Block* peer_at(uint64_t address) const;  // null unless it is such an address in another block
+  Region* region_near(uint64_t address);   // null if there is no allocation
 
-  // Something happened that a waiting thread may have been waiting for.
-  void note_progress() { fruitless_timeouts_ = 0; }
+  void note_progress();  // see Cluster
   void retire(Warp& warp, const Instruction& exit);
   uint64_t read_clock() { return ++clock_; }
-  // Now and then under a schedule seed, but not so often that the block never comes to a stall.
-  bool fails_waits_early() { return fruitless_timeouts_ == 0 && by_chance(2 * num_warps_); }
 
   // False if a report would be waived or would repeat a warning: saves writing it.
   bool wants(Hazard kind, const Instruction& where) const;
@@ -78,11 +88,15 @@ class Block {
   bool wants_later(Hazard kind, const Instruction& where) const {
     return !postponed_ && wants(kind, where);
   }
+  void deliver_postponed();
+  Report compose(Hazard kind, std::string_view summary, const std::vector<Party>& parties) const;
+  std::string in_rank() const;  // " in rank 1", or nothing for a block on its own
 
   Order order;
   Barriers barriers;
   Mbarriers mbarriers;
   SharedChecker shared_checker;
+  LaunchChecker launch_checker;
   Meter meter;
   uint32_t spare_registers = 0;  // given up by setmaxnreg.dec, for one lane of each warp
   // Whether the block has read a flag in global memory, and then passed a fence. The emulator
@@ -92,14 +106,7 @@ class Block {
   uint32_t tracked_reads_left = 0;  // see check_global
 
  private:
-  // Under a schedule seed, true about once in `odds` calls; otherwise never.
-  bool by_chance(uint32_t odds);
-  bool run_round(bool may_overtake);
-  void break_stall();
-  [[noreturn]] void fail_stalled();
-  Report compose(Hazard kind, std::string_view summary, const std::vector<Party>& parties) const;
   void deliver(Report report);
-  void deliver_postponed();
 
   Launch* launch_ = nullptr;
   const Kernel* kernel_ = nullptr;
@@ -116,9 +123,7 @@ class Block {
   uint32_t shared_end_ = 0;
   std::array<Region*, 64> recent_regions_{};
 
-  uint64_t random_ = 0;
   uint64_t clock_ = 0;
-  int fruitless_timeouts_ = 0;
   std::vector<uint32_t> warned_;  // for each instruction, a bit for each hazard
   std::optional<Report> postponed_;
 };

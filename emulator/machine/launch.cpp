@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "emulator/base/pool.h"
+#include "emulator/machine/cluster.h"
 
 namespace kgen::emulator {
 namespace {
@@ -38,13 +39,43 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_;
 };
 
+const Users* users_of(const Footprint& footprint, uint64_t slot) {
+  const auto found = footprint.find(slot);
+  return found == footprint.end() ? nullptr : &found->second;
+}
+
+std::vector<uint64_t> clusters_of_selected_blocks(const LaunchConfig& config) {
+  if (!config.selected_blocks) return {};
+  std::vector<uint64_t> clusters = *config.selected_blocks;
+  for (uint64_t& index : clusters) index = config.cluster_of(index);
+  std::sort(clusters.begin(), clusters.end());
+  clusters.erase(std::unique(clusters.begin(), clusters.end()), clusters.end());
+  return clusters;
+}
+
 }  // namespace
 
-Region::Region(std::shared_ptr<Allocation> allocation, const Settings& settings)
-    : allocation(std::move(allocation)), slot(slot_of(this->allocation->address)) {
+uint64_t LaunchConfig::cluster_of(uint64_t block_index) const {
+  Dim3 position = position_in(grid, block_index);
+  for (int axis = 0; axis < 3; ++axis) position[axis] /= cluster[axis];
+  return index_in(grid_in_clusters(), position);
+}
+
+Dim3 LaunchConfig::block_in(uint64_t cluster_index, uint32_t rank) const {
+  const Dim3 corner = position_in(grid_in_clusters(), cluster_index);
+  Dim3 position = position_in(cluster, rank);
+  for (int axis = 0; axis < 3; ++axis) position[axis] += corner[axis] * cluster[axis];
+  return position;
+}
+
+Region::Region(std::shared_ptr<Allocation> allocation, const LaunchConfig& config)
+    : allocation(std::move(allocation)),
+      slot(slot_of(this->allocation->address)),
+      users_until_wait(users_of(config.in_flight.until_wait, slot)),
+      users_past_wait(users_of(config.in_flight.past_wait, slot)) {
   const uint64_t bytes = this->allocation->bytes;
-  if (settings.checks) shadow.emplace(bytes);
-  if (settings.counters) {
+  if (config.settings.checks) shadow.emplace(bytes);
+  if (config.settings.counters) {
     sectors_read.emplace(bytes);
     sectors_written.emplace(bytes);
   }
@@ -53,13 +84,17 @@ Region::Region(std::shared_ptr<Allocation> allocation, const Settings& settings)
 Launch::Launch(LaunchConfig config, GlobalMemory& memory)
     : config_(std::move(config)),
       memory_(memory),
-      num_blocks_(config_.selected_blocks ? config_.selected_blocks->size()
-                                          : config_.grid_blocks()) {
-  if (config_.settings.counters) result_.block_counters.resize(num_blocks_);
-  // Stepping by a number coprime to the count visits every block once, and needs no table.
-  if (config_.settings.seed && num_blocks_ > 1) {
-    shuffle_stride_ = scramble(config_.settings.seed) % num_blocks_;
-    while (std::gcd(shuffle_stride_, num_blocks_) != 1) ++shuffle_stride_;
+      selected_clusters_(clusters_of_selected_blocks(config_)),
+      num_clusters_(config_.selected_blocks ? selected_clusters_.size()
+                                            : config_.grid_blocks() / config_.cluster_blocks()) {
+  if (config_.settings.counters) {
+    result_.block_counters.resize(config_.selected_blocks ? config_.selected_blocks->size()
+                                                          : config_.grid_blocks());
+  }
+  // Stepping by a number coprime to the count visits every cluster once, and needs no table.
+  if (config_.settings.seed && num_clusters_ > 1) {
+    shuffle_stride_ = scramble(config_.settings.seed) % num_clusters_;
+    while (std::gcd(shuffle_stride_, num_clusters_) != 1) ++shuffle_stride_;
   }
 }
 
@@ -72,22 +107,26 @@ LaunchResult Launch::run(LaunchConfig config, GlobalMemory& memory) {
     }
   }
   if (launch.host_failure_) std::rethrow_exception(launch.host_failure_);
+  if (launch.config_.settings.checks)
+    launch.result_.in_flight = in_flight_after(launch.config_.in_flight, launch.trace());
   return std::move(launch.result_);
 }
 
 void Launch::work(bool is_launching_thread) {
-  static auto& idle_blocks = *new Pool<Block>(64);  // outlives any thread that is still launching
+  static auto& idle_clusters = *new Pool<Cluster>(64);  // outlives any thread that is launching
   const DefaultFloatEnvironment environment;
-  std::unique_ptr<Block> block;
+  std::unique_ptr<Cluster> cluster;
   try {
-    block = idle_blocks.take();
-    block->attach(*this);
-    if (is_launching_thread) launching_block_ = block.get();
-    for (uint64_t turn; (turn = num_started_++) < num_blocks_; ++num_done_) {
+    cluster = idle_clusters.take();
+    cluster->attach(*this);
+    if (is_launching_thread) launching_cluster_ = cluster.get();
+    for (uint64_t turn; (turn = num_started_++) < num_clusters_; ++num_done_) {
       const auto nth = static_cast<uint64_t>(
-          (static_cast<__uint128_t>(turn) * shuffle_stride_ + config_.settings.seed) % num_blocks_);
-      block->run(config_.selected_blocks ? (*config_.selected_blocks)[nth] : nth);
-      if (config_.settings.counters) result_.block_counters[nth] = block->meter.total();
+          (static_cast<__uint128_t>(turn) * shuffle_stride_ + config_.settings.seed) %
+          num_clusters_);
+      cluster->run(config_.selected_blocks ? selected_clusters_[nth] : nth);
+      if (!config_.settings.counters) continue;
+      for (const auto& block : cluster->blocks()) keep_counters(*block);
     }
   } catch (const Stopped&) {  // whoever stopped it has said why
   } catch (Report& report) {
@@ -97,12 +136,36 @@ void Launch::work(bool is_launching_thread) {
     const std::lock_guard lock(mutex_);
     if (!stopping_.exchange(true)) host_failure_ = std::current_exception();
   }
-  if (is_launching_thread) launching_block_ = nullptr;
-  if (block) idle_blocks.give_back(std::move(block));
+  if (is_launching_thread) launching_cluster_ = nullptr;
+  if (cluster) idle_clusters.give_back(std::move(cluster));
 }
 
-void Launch::poll(const Block& block) {
-  if (&block == launching_block_) {
+void Launch::keep_counters(const Block& block) {
+  uint64_t nth = block.index();
+  if (const auto& selected = config_.selected_blocks) {
+    const auto found = std::lower_bound(selected->begin(), selected->end(), block.index());
+    if (found == selected->end() || *found != block.index()) return;
+    nth = found - selected->begin();
+  }
+  result_.block_counters[nth] = block.meter.total();
+}
+
+void Launch::note_waits(const LaunchChecker& block) {
+  if (block.has_waited()) has_waited_ = true;
+  if (block.holds_dependents()) holds_dependents_ = true;
+}
+
+LaunchTrace Launch::trace() const {
+  LaunchTrace trace{.has_waited = has_waited_, .holds_dependents = holds_dependents_};
+  for (const auto& [slot, region] : regions_) {
+    if (region.is_read) trace.footprint[slot].reader = config_.kernel->name;
+    if (region.is_written) trace.footprint[slot].writer = config_.kernel->name;
+  }
+  return trace;
+}
+
+void Launch::poll(const Cluster& cluster) {
+  if (&cluster == launching_cluster_) {
     const auto now = Timer::now();
     if (!has_started_helpers_ && now - started_ > kTimeWorthThreads) start_helpers();
     report_progress(now);
@@ -114,9 +177,9 @@ void Launch::poll(const Block& block) {
 void Launch::start_helpers() {
   has_started_helpers_ = true;
   const uint64_t threads = config_.settings.threads ? config_.settings.threads : num_cores();
-  const uint64_t blocks_left = num_blocks_ - num_started_;
+  const uint64_t clusters_left = num_clusters_ - num_started_;
   try {
-    while (helpers_.size() < std::min(threads - 1, blocks_left)) {
+    while (helpers_.size() < std::min(threads - 1, clusters_left)) {
       helpers_.push_back(std::async(std::launch::async, [this] { work(false); }));
     }
   } catch (const std::system_error&) {  // out of threads: go on with those that there are
@@ -126,7 +189,8 @@ void Launch::start_helpers() {
 void Launch::report_progress(Timer::time_point now) {
   if (!config_.progress || now - last_progress_ < kProgressInterval) return;
   last_progress_ = now;
-  if (!config_.progress(num_done_, num_blocks_) && !stopping_.exchange(true)) {
+  const uint64_t blocks = config_.cluster_blocks();
+  if (!config_.progress(num_done_ * blocks, num_clusters_ * blocks) && !stopping_.exchange(true)) {
     result_.was_stopped = true;
   }
 }
@@ -137,7 +201,7 @@ Region* Launch::region_near(uint64_t address) {
   if (const auto known = regions_.find(slot); known != regions_.end()) return &known->second;
   auto allocation = memory_.near(address);
   if (!allocation) return nullptr;
-  return &regions_.try_emplace(slot, std::move(allocation), config_.settings).first->second;
+  return &regions_.try_emplace(slot, std::move(allocation), config_).first->second;
 }
 
 void Launch::warn(Report report) {

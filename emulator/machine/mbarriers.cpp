@@ -58,9 +58,17 @@ void Mbarriers::initialize(const Actor& actor, uint64_t address, uint32_t count)
               .count = count,
               .pending = count,
               .issued_bytes = barrier->issued_bytes - barrier->landed_bytes,
+              .initializer = actor.warp->index,
               .last_copy = barrier->last_copy};
   const Handle handle{kMagic, static_cast<uint32_t>(barrier - barriers_.begin())};
   std::memcpy(block_.shared() + at, &handle, sizeof handle);
+}
+
+void Mbarriers::fence_initializations(const Warp& warp) {
+  for (Mbarrier& barrier : barriers_) {
+    if (barrier.initializer == warp.index && barrier.fence_time == 0)
+      barrier.fence_time = block_.order.now(warp.index);
+  }
 }
 
 void Mbarriers::invalidate(const Mbarrier& barrier) {
@@ -78,13 +86,35 @@ Mbarrier& Mbarriers::find(const Actor& actor, uint64_t address) {
                        " holds no mbarrier: it is not initialised yet, or was overwritten"),
                 {actor.party("uses it as one")});
   }
-  if (block_.checks()) block_.shared_checker.use_mbarrier(actor, at);
+  if (block_.checks()) check_use(actor, barriers_[handle.index]);
   return barriers_[handle.index];
+}
+
+void Mbarriers::check_use(const Actor& actor, const Mbarrier& barrier) {
+  if (block_.num_live_warps() == 0) {
+    block_.report(Hazard::kPeerExit,
+                  concat("the block has ended, and ", name_of(barrier), " with it"),
+                  {actor.party("signals it")});
+  }
+  const bool is_published =
+      barrier.fence_time != 0 &&
+      block_.order.shows_progress(actor.warp->clock(), barrier.initializer, barrier.fence_time);
+  if (!is_published) block_.shared_checker.use_mbarrier(actor, barrier.address);
+}
+
+void Mbarriers::note_peer_signal(const Actor& actor, Mbarrier& barrier, bool is_copy) {
+  if (!is_peer(actor) || !block_.checks()) return;
+  std::erase_if(barrier.peer_signals, [&](const Mbarrier::PeerSignal& earlier) {
+    return earlier.actor.warp == actor.warp && earlier.is_copy == is_copy;
+  });
+  barrier.peer_signals.push_back(
+      {actor, is_copy, actor.warp->block.order.now(actor.warp->index), barrier.time});
 }
 
 void Mbarriers::expect_bytes(const Actor& actor, Mbarrier& barrier, uint32_t bytes) {
   barrier.expected_bytes += bytes;
   barrier.last_expectation = actor;
+  note_peer_signal(actor, barrier, false);
   if (barrier.expected_bytes - barrier.landed_bytes > kMaxCount) {
     block_.report(Hazard::kTransactionCount,
                   concat(name_of(barrier), " cannot count more than ", kMaxCount, " bytes"),
@@ -113,6 +143,7 @@ void Mbarriers::arrive(const Actor& actor, Mbarrier& barrier, uint32_t count) {
   }
   barrier.pending -= count;
   barrier.last_arrival = actor;
+  note_peer_signal(actor, barrier, false);
   complete_phase_if_due(barrier);
   block_.note_progress();
 }
@@ -120,7 +151,7 @@ void Mbarriers::arrive(const Actor& actor, Mbarrier& barrier, uint32_t count) {
 void Mbarriers::complete_phase_if_due(Mbarrier& barrier) {
   if (barrier.pending != 0 || barrier.landed_bytes != barrier.expected_bytes) return;
   if (barrier.issued_bytes > barrier.landed_bytes) report_byte_count(barrier);
-  Order::raise(barrier.gathering, barrier.agent, barrier.time++);
+  block_.order.raise(barrier.gathering, barrier.agent, barrier.time++);
   for (int warp : Lanes{std::exchange(barrier.waited_warps, 0)}) {
     const Mbarrier::Wait& wait = barrier.waits[warp];
     if (block_.order.shows_progress(barrier.gathering, warp, wait.time)) continue;
@@ -162,6 +193,18 @@ void Mbarriers::report_ambiguous_phase(const Mbarrier& barrier, const Actor& wai
 }
 
 Time Mbarriers::start_copy(const Actor& actor, Mbarrier& barrier, uint32_t bytes) {
+  // A peer's bytes may come before they are expected, but not before their phase has begun.
+  if (is_peer(actor) && block_.checks() && barrier.phase != 0 &&
+      !block_.order.shows(actor.warp->clock(), barrier.agent, barrier.time - 1) &&
+      block_.wants_later(Hazard::kAmbiguousPhase, *actor.instruction)) {
+    block_.report_later(
+        Hazard::kAmbiguousPhase,
+        concat("at ", name_of(barrier),
+               ", a peer's copy can land before the previous phase completes, and would then count "
+               "for that"),
+        {actor.party("issues the copy"), barrier.last_arrival.party("arrived last")});
+  }
+  note_peer_signal(actor, barrier, true);
   copies_.push_back({&barrier, bytes});
   barrier.issued_bytes += bytes;
   barrier.last_copy = actor;
@@ -205,11 +248,36 @@ void Mbarriers::report_unawaited_copies(const Warp& last, const Instruction& exi
   }
 }
 
+// Either a thread here has seen its phase complete, or one knows that its warp has gone on since.
+// The second says nothing about a copy.
+bool Mbarriers::precedes_exit(const Mbarrier& barrier, const Mbarrier::PeerSignal& signal) const {
+  if (signal.phase_time <= barrier.observed_time) return true;
+  if (signal.is_copy) return false;
+  const Warp& sender = *signal.actor.warp;
+  for (uint32_t warp = 0; warp < block_.num_warps(); ++warp) {
+    if (sender.block.order.shows(block_.order.clock(warp), sender.index, signal.actor_time))
+      return true;
+  }
+  return false;
+}
+
+void Mbarriers::report_unawaited_peers(const Warp& last, const Instruction& exit) {
+  for (const Mbarrier& barrier : barriers_) {
+    for (const Mbarrier::PeerSignal& signal : barrier.peer_signals) {
+      if (precedes_exit(barrier, signal)) continue;
+      block_.report(Hazard::kPeerExit,
+                    concat("the block can end before a peer's ", signal.is_copy ? "copy" : "signal",
+                           " reaches ", name_of(barrier)),
+                    {signal.actor.party("sends it"), last.party(-1, "exits last", exit)});
+    }
+  }
+}
+
 std::string Mbarriers::describe_all() const {
   std::string text;
   for (const Mbarrier& barrier : barriers_) {
-    text += concat("\n  ", name_of(barrier), " is in phase ", barrier.phase, ", and awaits ",
-                   barrier.pending, " of ", barrier.count, " arrivals and ",
+    text += concat("\n  ", name_of(barrier), block_.in_rank(), " is in phase ", barrier.phase,
+                   ", and awaits ", barrier.pending, " of ", barrier.count, " arrivals and ",
                    barrier.expected_bytes - barrier.landed_bytes, " bytes");
   }
   return text;

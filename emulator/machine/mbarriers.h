@@ -1,4 +1,5 @@
-// The block's mbarrier objects (PTX ISA 9.7.13.15), and the copies that signal them.
+// The block's mbarrier objects (PTX ISA 9.7.13.15), and the copies that signal them. An actor
+// that arrives, expects bytes or starts a copy may be in another block of the cluster.
 #pragma once
 
 #include <array>
@@ -32,6 +33,18 @@ struct Mbarrier {
   Mask waited_warps = 0;  // those that have passed a wait since the last phase completed
   std::array<Wait, kWarpSize> waits;
 
+  uint32_t initializer = 0;  // a warp,
+  Time fence_time = 0;       // and its time at the fence.mbarrier_init that followed, if one has
+
+  // The latest copy, and the latest other operation, of each warp of another block.
+  struct PeerSignal {
+    Actor actor;
+    bool is_copy;
+    Time actor_time;
+    Time phase_time;
+  };
+  std::vector<PeerSignal> peer_signals;
+
   Actor last_arrival;
   Actor last_expectation;
   Actor last_copy;
@@ -45,6 +58,8 @@ class Mbarriers {
 
   void reset();
   void initialize(const Actor& actor, uint64_t address, uint32_t count);
+  // After this, any sign of the warp's progress shows the mbarriers that it has initialised.
+  void fence_initializations(const Warp& warp);
   void invalidate(const Mbarrier& barrier);
   Mbarrier& find(const Actor& actor, uint64_t address);
 
@@ -62,6 +77,7 @@ class Mbarriers {
 
   void report_wrong_byte_counts();
   void report_unawaited_copies(const Warp& last, const Instruction& exit);
+  void report_unawaited_peers(const Warp& last, const Instruction& exit);
   std::string describe_all() const;
 
  private:
@@ -70,6 +86,10 @@ class Mbarriers {
     uint32_t bytes;
   };
 
+  bool is_peer(const Actor& actor) const { return &actor.warp->block != &block_; }
+  void check_use(const Actor& actor, const Mbarrier& barrier);
+  void note_peer_signal(const Actor& actor, Mbarrier& barrier, bool is_copy);
+  bool precedes_exit(const Mbarrier& barrier, const Mbarrier::PeerSignal& signal) const;
   void complete_phase_if_due(Mbarrier& barrier);
   void report_ambiguous_phase(const Mbarrier& barrier, const Actor& waiter, std::string_view how);
   void report_byte_count(const Mbarrier& barrier);

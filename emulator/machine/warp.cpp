@@ -9,6 +9,8 @@
 
 namespace kgen::emulator {
 
+Warp::Warp(Block& block, uint32_t index) : block(block), index(index), order_(block.order) {}
+
 void Warp::start() {
   const Kernel& kernel = block.kernel();
   if (registers_.size() < kernel.register_rows) registers_.resize(kernel.register_rows);
@@ -22,7 +24,8 @@ void Warp::start() {
   paths_.assign({{kernel.code.data(), live_}});
   for (const SpecialRegister& special : kernel.special_registers) fill(special);
 
-  warp_barrier = block_barrier = {};
+  warp_barrier = block_barrier = cluster_barrier = {};
+  cluster_phase = 0;
   counted_at_barrier = is_polling = false;
   barrier_votes = timing_out = 0;
   copies.reset();
@@ -61,14 +64,24 @@ void Warp::fill(const SpecialRegister& special) {
     case Special::kLanesAbove: return each([](uint32_t lane) { return ~1u << lane; });
     case Special::kLanesFrom: return each([](uint32_t lane) { return ~0u << lane; });
     case Special::kDynamicSharedBytes: return all(config.dynamic_shared_bytes);
-    case Special::kZero: return all(0);
-    case Special::kOne: return all(1);
+    case Special::kCluster:
+      return all(block.position()[special.axis] / config.cluster[special.axis]);
+    case Special::kGridClusters: return all(config.grid_in_clusters()[special.axis]);
+    case Special::kBlockInCluster:
+      return all(position_in(config.cluster, block.rank)[special.axis]);
+    case Special::kClusterExtent: return all(config.cluster[special.axis]);
+    case Special::kRank: return all(block.rank);
+    case Special::kNumRanks: return all(config.cluster_blocks());
+    case Special::kIsExplicitCluster:
+      return set_predicate(special.operand, config.has_explicit_cluster ? kAllLanes : 0, kAllLanes);
   }
 }
 
 Party Warp::party(int lane, std::string_view action, const Instruction& where) const {
-  if (lane < 0) return {concat("warp ", index, " ", action), &where};
-  return {concat("thread ", index * kWarpSize + lane, " (warp ", index, ") ", action), &where};
+  if (lane < 0) return {concat("warp ", index, block.in_rank(), " ", action), &where};
+  return {concat("thread ", index * kWarpSize + lane, " (warp ", index, ")", block.in_rank(), " ",
+                 action),
+          &where};
 }
 
 bool Warp::take_turn(int branches, bool may_overtake) {

@@ -48,7 +48,7 @@ class Warp {
     Time& issue_time(uint32_t group) { return issue_times[group % issue_times.size()]; }
   };
 
-  Warp(Block& block, uint32_t index) : block(block), index(index) {}
+  Warp(Block& block, uint32_t index);
 
   Block& block;
   const uint32_t index;
@@ -59,6 +59,7 @@ class Warp {
   bool take_turn(int branches, bool may_overtake);
 
   Mask live_lanes() const { return live_; }
+  const Clock& clock() const { return order_.clock(index); }
   const std::vector<Path>& paths() const { return paths_; }
   // The lanes' local memories follow each other, each aligned for any access.
   static uint64_t local_stride(uint64_t local_bytes) { return round_up(local_bytes, 16); }
@@ -104,6 +105,8 @@ class Warp {
   // What the instructions that wait keep between their tries.
   Rendezvous warp_barrier;
   Rendezvous block_barrier;
+  Rendezvous cluster_barrier;
+  uint32_t cluster_phase = 0;  // in which it has arrived there; 0 again once it has waited
   bool counted_at_barrier = false;
   Mask barrier_votes = 0;       // going into bar.red
   uint32_t barrier_tally = 0;   // coming out of it: the threads that voted true,
@@ -123,6 +126,7 @@ class Warp {
   void add_path(const Instruction* at, Mask lanes);
   void fill(const SpecialRegister& special);
 
+  const Order& order_;
   std::byte* banks_[2] = {};  // registers, constants
   std::vector<Row> registers_;
   std::vector<Row> local_;

@@ -155,8 +155,10 @@ class Parser {
     } else if (in_.accept(".maxnreg")) {
       bounds.max_registers = static_cast<uint32_t>(integer());
     } else if (in_.accept(".maxclusterrank")) {
-      integer();
-    } else if (!in_.accept(".explicitcluster") && !in_.accept(".noreturn") && !annotation()) {
+      bounds.max_cluster_blocks = static_cast<uint32_t>(integer());
+    } else if (in_.accept(".explicitcluster")) {
+      bounds.needs_cluster = true;
+    } else if (!in_.accept(".noreturn") && !annotation()) {
       in_.fail(concat("unknown directive ", in_.peek()));
     }
   }

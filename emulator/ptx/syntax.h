@@ -97,6 +97,8 @@ struct Scope {
 struct LaunchBounds {
   std::array<uint32_t, 3> required_block{};
   std::array<uint32_t, 3> required_cluster{};
+  bool needs_cluster = false;
+  uint32_t max_cluster_blocks = 0;
   uint32_t max_threads = 0;
   uint32_t min_blocks_per_sm = 0;
   uint32_t max_registers = 0;

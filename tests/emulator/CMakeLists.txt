@@ -1,8 +1,10 @@
 kgen_test(emulator_test
   SOURCES
     harness.cpp
+    cluster_test.cpp
     counter_test.cpp
     cuda_source_test.cpp
+    dependent_launch_test.cpp
     driver_test.cpp
     graph_test.cpp
     half_test.cpp

@@ -67,6 +67,18 @@ TEST_F(CudaSource, TheMathLibraryIsWithinItsStatedError) {
   }
 }
 
+TEST_F(CudaSource, ClusterDimsHoldUnderAPlainLaunch) {
+  const CUfunction function = compile(R"(
+    extern "C" __global__ __cluster_dims__(3) void test(unsigned* out) {
+      __cluster_barrier_arrive();
+      __cluster_barrier_wait();
+      out[blockIdx.x] = 100 * __clusterIdx().x + 10 * __clusterSizeInBlocks() + __clusterRelativeBlockRank();
+    })");
+  must(launch(function, {.blocks = 6}));
+  EXPECT_EQ(download(out, 6), std::vector<uint32_t>({30, 31, 32, 130, 131, 132}));
+  EXPECT_EQ(launch(function, {.blocks = 4}), CUDA_ERROR_INVALID_CLUSTER_SIZE);
+}
+
 constexpr const char* kProgram = R"(
   __constant__ int kPrimes[] = {2, 3, 5, 7, 11, 13, 17, 19};
   __device__ const double kScales[] = {0.5, 2};

@@ -80,9 +80,6 @@ TEST_F(Driver, LaunchLimits) {
   EXPECT_EQ(launch(load(ptx_kernel("", ".maxntid 64, 1, 1")), {.threads = 96}),
             CUDA_ERROR_INVALID_VALUE);
   EXPECT_EQ(launch(load(ptx_kernel("", ".reqntid 64")), {.threads = 32}), CUDA_ERROR_INVALID_VALUE);
-  const CUfunction paired = load(ptx_kernel("", ".reqnctapercluster 2"));
-  EXPECT_EQ(launch(paired, {.blocks = 3}), CUDA_ERROR_INVALID_CLUSTER_SIZE);
-  EXPECT_EQ(launch(paired, {.blocks = 4}), CUDA_ERROR_NOT_SUPPORTED);
 }
 
 TEST_F(Driver, Occupancy) {
