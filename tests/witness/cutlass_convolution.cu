@@ -1,5 +1,6 @@
 // CUTLASS's stock 16-bit convolution, channels last, with RANK spatial axes. It loads its input by
-// im2col TMA, and stores its result that way too.
+// im2col TMA, and stores its result that way too. A cluster of CLUSTER_SIDE x CLUSTER_SIDE blocks
+// multicasts both operands.
 
 #include <tuple>
 #include <type_traits>
@@ -26,7 +27,7 @@ using Layout =
 // The channels of a step, and so the swizzle, are 32 bytes at rank 1, 128 at 2 and 64 at 3.
 constexpr int kStepChannels = RANK == 1 ? 16 : RANK == 2 ? 64 : 32;
 using Tile = cute::Shape<cute::_64, cute::_64, cute::Shape<cute::Int<kStepChannels>>>;
-using Cluster = cute::Shape<cute::_1, cute::_1, cute::_1>;
+using Cluster = cute::Shape<cute::Int<CLUSTER_SIDE>, cute::Int<CLUSTER_SIDE>, cute::_1>;
 using Problem = conv::ConvProblemShape<conv::Operator::kFprop, RANK>;
 constexpr int kAlignment = 8;
 

@@ -1,6 +1,7 @@
 // CUTLASS's stock warp-specialised TF32 GEMM, D = A * B' + C, as its collective builders make it.
 //
 // With A_IS_K_MAJOR both operands reach wgmma from shared memory; without, A comes from registers.
+// The CLUSTER_M blocks of a cluster multicast B to each other.
 
 #include <type_traits>
 
@@ -17,7 +18,7 @@ using cutlass::layout::RowMajor;
 using Arch = cutlass::arch::Sm90;
 using TensorCores = cutlass::arch::OpClassTensorOp;
 using Tile = cute::Shape<cute::_128, cute::_64, cute::_32>;
-using Cluster = cute::Shape<cute::_1, cute::_1, cute::_1>;
+using Cluster = cute::Shape<cute::Int<CLUSTER_M>, cute::_1, cute::_1>;
 using LayoutA = std::conditional_t<A_IS_K_MAJOR, RowMajor, ColumnMajor>;
 constexpr int kAlignment = 4;
 
@@ -36,9 +37,9 @@ template __global__ void cutlass::device_kernel<Gemm>(CUTLASS_GRID_CONSTANT cons
 
 extern "C" Geometry geometry() { return {Gemm::MaxThreadsPerBlock, Gemm::SharedStorageSize}; }
 
-// The kernel's one argument, for a persistent grid of 1 x `blocks`.
+// The kernel's one argument, for a persistent grid of CLUSTER_M x `clusters`.
 extern "C" int pack(void* argument, const float* a, const float* b, const float* c, float* d, int m,
-                    int n, int k, int blocks) {
+                    int n, int k, int clusters) {
   Gemm::Arguments arguments{cutlass::gemm::GemmUniversalMode::kGemm, {m, n, k, 1}};
   arguments.mainloop.ptr_A = a;
   arguments.mainloop.ptr_B = b;
@@ -50,7 +51,7 @@ extern "C" int pack(void* argument, const float* a, const float* b, const float*
   arguments.epilogue.ptr_D = d;
   cute::get<0>(arguments.epilogue.dC) = n;
   cute::get<0>(arguments.epilogue.dD) = n;
-  arguments.hw_info.sm_count = blocks;
+  arguments.hw_info.sm_count = CLUSTER_M * clusters;
   arguments.scheduler.raster_order = decltype(arguments.scheduler.raster_order)::AlongN;
   return copy_out(argument, Gemm::to_underlying_arguments(arguments, nullptr));
 }

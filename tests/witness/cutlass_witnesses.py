@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -40,10 +41,11 @@ def cuda_root() -> Path:
     return wheels if wheels.exists() else Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
 
-def compile_witness(source: Path, macro: str) -> Path:
+def compile_witness(source: Path, macros: list[str]) -> Path:
     """A folder with the kernel's PTX and its host code as a library. Each is built once."""
     command = [
-        *(cuda_root() / "bin/nvcc", source, f"-D{macro}", "-std=c++17", "-DNDEBUG", "-lineinfo"),
+        *(cuda_root() / "bin/nvcc", source, *(f"-D{macro}" for macro in macros)),
+        *("-std=c++17", "-DNDEBUG", "-lineinfo"),
         *("--expt-relaxed-constexpr", "-gencode=arch=compute_90a,code=compute_90a", "--keep"),
         *("-I", DEPS / "cutlass/cutlass_library/source/include"),
         *("-I", DEPS / "cutlass/cutlass_library/source/tools/util/include"),
@@ -73,12 +75,12 @@ def compile_witness(source: Path, macro: str) -> Path:
 
 def cuda_launch(
     source: str,
-    macro: str,
+    macros: list[str],
     grid: tuple[int, ...],
     tensors: list[Tensor],
     sizes: list[int | ctypes.Array],
 ) -> Launch:
-    folder = compile_witness(HERE / source, macro)
+    folder = compile_witness(HERE / source, macros)
     host = ctypes.CDLL(str(folder / "host.so"))  # which needs the emulator to have been loaded
     host.geometry.restype = Geometry
     geometry = host.geometry()
@@ -92,14 +94,18 @@ def cuda_launch(
     return Launch(ptx, grid, geometry.threads, geometry.shared_bytes, [Packed(tensors, pack)])
 
 
-def gemm(a_is_k_major: bool) -> Launch:
+def gemm(a_is_k_major: bool, cluster: int = 1, is_dependent: bool = False) -> Launch:
     """The operands are integers only once the TFLOAT32 tensor maps have rounded them."""
-    m, n, k, blocks = 300, 148, 300, 2
+    m, n, k, clusters = 300, 148, 300, 2
     a, b = small_integers(m, k, seed=1), small_integers(n, k, seed=2)
     c = small_integers(m, n, seed=3)
     tensors = [just_short_of(a if a_is_k_major else a.T), just_short_of(b), c, Output(a @ b.T + c)]
-    macro = f"A_IS_K_MAJOR={a_is_k_major:d}"
-    return cuda_launch("cutlass_gemm.cu", macro, (1, blocks), tensors, [m, n, k, blocks])
+    macros = [f"A_IS_K_MAJOR={a_is_k_major:d}", f"CLUSTER_M={cluster}"]
+    if is_dependent:
+        macros.append("CUTLASS_ENABLE_GDC_FOR_SM90")
+    grid, sizes = (cluster, clusters), [m, n, k, clusters]
+    launch = cuda_launch("cutlass_gemm.cu", macros, grid, tensors, sizes)
+    return replace(launch, cluster=(cluster, 1, 1), is_dependent=is_dependent)
 
 
 def halo(columns: int) -> Launch:
@@ -111,21 +117,21 @@ def halo(columns: int) -> Launch:
     y = sum(padded[:, i : i + height, j : j + pixels] @ weights[i, j].T for i, j in taps)
     tensors = [just_short_of(x), just_short_of(weights), Output(y)]
     sizes = [width, height, images]
-    return cuda_launch("cute_halo.cu", f"COLUMNS={columns}", (height, images), tensors, sizes)
+    return cuda_launch("cute_halo.cu", [f"COLUMNS={columns}"], (height, images), tensors, sizes)
 
 
 def warp_product() -> Launch:
     a, b, c = (small_integers(rows, 16, seed=seed) for seed, rows in enumerate((32, 16, 32)))
     d = Output(stored_as("fp16", np.maximum(a @ b.T, c)))
     inputs = [stored_as("fp16", values) for values in (a, b, c)]
-    return cuda_launch("cute_warp.cu", "NDEBUG", (1,), [*inputs, d], [])
+    return cuda_launch("cute_warp.cu", [], (1,), [*inputs, d], [])
 
 
 Sizes = tuple[int, ...]
 
 
 def convolution(
-    image: Sizes, taps: Sizes, padding: Sizes, stride: Sizes, dilation: Sizes
+    image: Sizes, taps: Sizes, padding: Sizes, stride: Sizes, dilation: Sizes, cluster_side: int = 1
 ) -> Launch:
     """Neither count of channels is a multiple of its tile."""
     images, channels, filters, rank = 3, 72, 88, len(image)
@@ -142,18 +148,21 @@ def convolution(
     dtype = "fp16" if rank == 2 else "bf16"
     tensors = [stored_as(dtype, x), stored_as(dtype, weights), Output(stored_as(dtype, y))]
     sizes = [*x.shape, *weights.shape, *padding, *stride, *dilation]
-    grid = (tiles(math.prod(y.shape[:-1]), 64), tiles(filters, 64))
+    extents = (math.prod(y.shape[:-1]), filters)
+    grid = tuple(cluster_side * tiles(extent, 64 * cluster_side) for extent in extents)
     packed_sizes = (ctypes.c_int * len(sizes))(*sizes)
-    return cuda_launch("cutlass_convolution.cu", f"RANK={rank}", grid, tensors, [packed_sizes])
+    macros = [f"RANK={rank}", f"CLUSTER_SIDE={cluster_side}"]
+    launch = cuda_launch("cutlass_convolution.cu", macros, grid, tensors, [packed_sizes])
+    return replace(launch, cluster=(cluster_side, cluster_side, 1))
 
 
 WITNESSES = {
     "cutlass_gemm_shared_a": partial(gemm, True),
-    "cutlass_gemm_register_a": partial(gemm, False),
+    "cutlass_gemm_register_a_cluster": partial(gemm, False, cluster=2, is_dependent=True),
     "cute_halo": partial(halo, 40),
     "cute_warp": warp_product,
     # No two axes are alike, so the order of corners, strides and offsets counts.
-    "cutlass_im2col_3d": partial(convolution, (75,), (5,), (3,), (2,), (2,)),
+    "cutlass_im2col_3d": partial(convolution, (75,), (5,), (3,), (2,), (2,), cluster_side=2),
     "cutlass_im2col_4d": partial(convolution, (7, 9), (3, 5), (1, 2), (1, 1), (1, 1)),
     "cutlass_im2col_4d_strided": partial(convolution, (15, 20), (3, 2), (2, 0), (2, 3), (1, 2)),
     "cutlass_im2col_5d": partial(

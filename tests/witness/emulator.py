@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import re
-from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +13,41 @@ from tests.testing.paths import BUILD
 from tests.witness.launch import Argument, Launch, Output, Packed, Tensor, TensorMap, values_of
 
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8  # CUfunction_attribute
+CLUSTER_DIMENSION, PROGRAMMATIC_STREAM_SERIALIZATION = 4, 6  # CUlaunchAttributeID
 TENSOR_MAP_BYTES = 128
 WAIVABLE = ("cp-async-proxy-fence", "register-in-flight")
+
+# Each thread writes back the first word of one tensor.
+REWRITE_PTX = b""".version 8.0 .target sm_90 .address_size 64
+.entry rewrite(.param .u64 tensors) {
+  .reg .b64 address;  .reg .b32 word;
+  ld.param.u64 address, [tensors];  mov.u32 word, %tid.x;  mad.wide.u32 address, word, 8, address;
+  ld.global.u64 address, [address];  ld.global.u32 word, [address];  st.global.u32 [address], word;
+}"""
+
+
+class LaunchAttribute(ctypes.Structure):
+    _fields_ = [("id", c_int), ("padding", c_int), ("value", c_uint * 16)]
+
+
+class LaunchConfig(ctypes.Structure):
+    _fields_ = [
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("shared_bytes", c_uint),
+        ("stream", c_void_p),
+        ("attributes", POINTER(LaunchAttribute)),
+        ("num_attributes", c_uint),
+    ]
+
+
+def config_of(launch: Launch) -> LaunchConfig:
+    attributes = (LaunchAttribute * 2)(
+        (CLUSTER_DIMENSION, 0, launch.cluster),
+        (PROGRAMMATIC_STREAM_SERIALIZATION, 0, (launch.is_dependent,)),
+    )
+    grid, block = (*launch.grid, 1, 1)[:3], (launch.threads, 1, 1)
+    return LaunchConfig(grid, block, launch.shared_bytes, None, attributes, len(attributes))
 
 
 class CReport(ctypes.Structure):
@@ -46,7 +79,7 @@ class Report:
 
 @dataclass
 class Result:
-    status: int  # of cuLaunchKernel
+    status: int  # of cuLaunchKernelEx
     reports: list[Report]
     outputs: list[tuple[Output, np.ndarray]]
 
@@ -89,9 +122,10 @@ class Emulator:
             )
             values = [self.marshal(argument) for argument in launch.arguments]
             pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
-            grid, block = (*launch.grid, 1, 1)[:3], (launch.threads, 1, 1)
-            status = self.driver.cuLaunchKernel(
-                function, *grid, *block, launch.shared_bytes, None, pointers, None
+            if launch.is_dependent:
+                self.rewrite_inputs()
+            status = self.driver.cuLaunchKernelEx(
+                byref(config_of(launch)), function, pointers, None
             )
             reports = self.reports()
             if status and not reports:
@@ -102,6 +136,18 @@ class Emulator:
                 self.call("cuMemFree_v2", address)
             self.addresses, self.outputs = {}, []
             self.call("cuModuleUnload", module)
+
+    def rewrite_inputs(self) -> None:
+        """Launches a kernel for the next launch to depend on."""
+        outputs = {id(output) for output in self.outputs}
+        inputs = [address.value for key, address in self.addresses.items() if key not in outputs]
+        table = self.address_of(np.array(inputs, np.uint64))
+        module, function = c_void_p(), c_void_p()
+        self.call("cuModuleLoadData", byref(module), REWRITE_PTX)
+        self.call("cuModuleGetFunction", byref(function), module, b"rewrite")
+        pointers = (c_void_p * 1)(ctypes.addressof(table))
+        self.call("cuLaunchKernel", function, 1, 1, 1, len(inputs), 1, 1, 0, None, pointers, None)
+        self.call("cuModuleUnload", module)
 
     def reports(self) -> list[Report]:
         found: list[Report] = []

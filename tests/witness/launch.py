@@ -54,6 +54,8 @@ class Launch:
     shared_bytes: int
     arguments: list[Argument]
     waivers: set[str] = field(default_factory=set)
+    cluster: tuple[int, int, int] = (1, 1, 1)
+    is_dependent: bool = False  # on a launch that writes its inputs
 
     def has_a_in_registers(self) -> bool:
         return bool(re.search(r"wgmma\.mma_async\S+\s+\{[^}]*\},\s*\{", self.ptx))

@@ -12,6 +12,7 @@ from tests.witness.witnesses import WITNESSES
 RING = "ring_swizzle_128"  # warp-specialised, with TMA in and out
 STAGED = "shared_a_swizzle_128"  # ordinary stores, then wgmma
 CUTLASS = "cutlass_gemm_shared_a"
+CLUSTER = "cutlass_gemm_register_a_cluster"  # two blocks, launched dependently
 TRANSPOSED = "fp16_transposed_shared_a_swizzle_128"
 IM2COL = "cutlass_im2col_4d"
 
@@ -109,6 +110,17 @@ BUGS = {
         "proxy-fence", TRANSPOSED, "fence.proxy.async"
     ),
     "an im2col map in a tiled store": Bug("illegal-operand", IM2COL, "im2col_no_offs", "tile"),
+    "initialised barriers not published": without("shared-race", CLUSTER, "fence.mbarrier_init"),
+    "a stage released to its own block alone": Bug(
+        "stage-reuse", CLUSTER, r"mapa\S+\s+(\w+, %r\d+), %r\d+;", r"mov.u32 \1;"
+    ),
+    "a multicast that leaves out the peer": Bug(
+        "transaction-count", CLUSTER, r"(multicast::cluster[^;]*)%rs\d+", r"\g<1>1"
+    ),
+    "exit before the peer's last release": Bug(
+        "peer-exit", CLUSTER, r"(?s)(multicast::cluster.*?)(mbarrier\.try_wait)", r"\1exit; \2"
+    ),
+    "no wait for the launch before": without("launch-race", CLUSTER, "griddepcontrol.wait"),
 }
 
 # These break no rule, so only the result can show them.

@@ -41,6 +41,16 @@ PURPOSES = {
     "copies_on_a_barrier": ["cp.async.mbarrier.arrive.noinc", "mma.sync"],
     "ring_swizzle_128": ["setmaxnreg.inc", "setmaxnreg.dec", "mbarrier.arrive.expect_tx"],
     "cutlass_gemm_shared_a": ["wgmma.mma_async", "setmaxnreg.inc", "cp.async.bulk.tensor.3d"],
+    "cutlass_gemm_register_a_cluster": [
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast",
+        "fence.mbarrier_init",
+        "barrier.cluster.arrive.relaxed",
+        "barrier.cluster.wait",
+        "mapa",
+        "mbarrier.arrive.shared::cluster",
+        "griddepcontrol.wait",
+        "griddepcontrol.launch_dependents",
+    ],
     "cute_halo": [
         "wgmma.mma_async.sync.aligned.m64n40k8",
         "cp.async.bulk.shared",
@@ -58,7 +68,8 @@ PURPOSES = {
     "cute_warp": ["mma.sync.aligned.m16n8k8.row.col.f32.f16", "max.f16x2"],
     **{
         f"cutlass_im2col_{rank}d": [
-            f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.im2col",
+            f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.im2col"
+            + (".mbarrier::complete_tx::bytes.multicast::cluster" if rank == 3 else ""),
             f"cp.async.bulk.tensor.{rank}d.global.shared::cta.im2col_no_offs",
         ]
         for rank in (3, 4, 5)
