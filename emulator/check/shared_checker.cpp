@@ -86,8 +86,9 @@ void SharedChecker::split(uint32_t word) {
   Stamp stamp = visit.stamp;
   if (visit.kind == AgentKind::kWarp && (readers_[cell] & slot)) {
     const Stamp previous = reads[cell];
-    if (!block_.order.knows(stamp.agent, previous.agent, previous.time)) {
-      if (previous.lane != stamp.lane && (previous.bytes & stamp.bytes)) stamp.lane = kSeveralLanes;
+    if (previous.lane != stamp.lane && (previous.bytes & stamp.bytes) &&
+        !block_.order.knows(stamp.agent, previous.agent, previous.time)) {
+      stamp.lane = kSeveralLanes;
     }
   }
   readers_[cell] |= slot;
@@ -202,7 +203,11 @@ void SharedChecker::use_mbarrier(const Actor& actor, uint32_t address) {
 
 [[gnu::noinline]] bool SharedChecker::compare(const Visit& visit, Stamp earlier,
                                               Direction earlier_direction, uint32_t cell) {
-  const bool is_known = block_.order.shows(visit.actor.warp->clock(), earlier.agent, earlier.time);
+  // Only a copy that signals an mbarrier can come from another block.
+  const Warp& warp = *visit.actor.warp;
+  const bool is_known = visit.kind == AgentKind::kMbarrier
+                            ? block_.order.shows(warp.clock(), earlier.agent, earlier.time)
+                            : block_.order.knows(warp.index, earlier.agent, earlier.time);
   if (is_known || (earlier.lane == visit.stamp.lane && is_own(visit.actor, earlier.agent))) {
     if (uses_async_proxy(visit.kind)) check_proxy(visit, earlier, earlier_direction, cell);
     return is_known;

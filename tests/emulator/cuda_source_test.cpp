@@ -72,7 +72,8 @@ TEST_F(CudaSource, ClusterDimsHoldUnderAPlainLaunch) {
     extern "C" __global__ __cluster_dims__(3) void test(unsigned* out) {
       __cluster_barrier_arrive();
       __cluster_barrier_wait();
-      out[blockIdx.x] = 100 * __clusterIdx().x + 10 * __clusterSizeInBlocks() + __clusterRelativeBlockRank();
+      out[blockIdx.x] = 100 * __clusterIdx().x + 10 * __clusterSizeInBlocks() +
+                        __clusterRelativeBlockRank();
     })");
   must(launch(function, {.blocks = 6}));
   EXPECT_EQ(download(out, 6), std::vector<uint32_t>({30, 31, 32, 130, 131, 132}));
