@@ -11,6 +11,20 @@ if(NOT KGEN_SANITIZERS)  # they intercept the shared C++ library's calls
   target_link_options(kgen_options INTERFACE -static-libstdc++ -static-libgcc)
 endif()
 
+# kgen_precompile(<name> <headers>...): a target whose precompiled headers others reuse. Parsing them
+# is most of what compiling a file costs.
+function(kgen_precompile name)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_link_libraries(${name} PRIVATE kgen_options)
+  target_precompile_headers(${name} PRIVATE
+    <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <set>
+    <span> <string> <variant> <vector> <nlohmann/json.hpp> ${ARGN})
+endfunction()
+
+kgen_precompile(kgen_precompiled)
+target_compile_options(kgen_precompiled PRIVATE $<$<CONFIG:>:-Og>)
+
 # Fails unless each project header that `sources` include is in one of `folders`. To other top-level
 # folders, `runtime` stands for all that is under it, though `runtime/program` opens only itself.
 # Inside one, each subfolder that is a library must be named.
@@ -61,6 +75,9 @@ function(kgen_library)
   if(NOT CMAKE_BUILD_TYPE)
     target_compile_options(${target} PRIVATE $<IF:$<BOOL:${arg_HOT}>,-O2,-Og>)
   endif()
+  if(NOT arg_HOT)  # GCC 12 crashes on headers that were precompiled at another level
+    target_precompile_headers(${target} REUSE_FROM kgen_precompiled)
+  endif()
 endfunction()
 
 # kgen_test(<name> SOURCES <files> [LINKS <targets>] [DEPENDS <targets>] [LABELS <labels>])
@@ -70,7 +87,10 @@ function(kgen_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINKS;DEPENDS;LABELS" ${ARGN})
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE kgen_testing GTest::gtest_main ${arg_LINKS})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_precompile_headers(${name} REUSE_FROM kgen_precompiled_for_tests)
+  target_compile_options(${name} PRIVATE -fPIC)  # as those headers were
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   if(arg_DEPENDS)
     add_dependencies(${name} ${arg_DEPENDS})
   endif()

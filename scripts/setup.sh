@@ -94,11 +94,13 @@ create_venv() {
 
 # PyPI's PyTorch brings gigabytes of CUDA libraries, which conda-forge's CPU build does without.
 create_torch_env() {
-  local packages
-  mapfile -t packages < <(sed -e '/^#/d' -e 's/^torch=/pytorch-cpu=/' "$2")
+  local packages others
+  mapfile -t packages < <(sed -e '/#/d' -e 's/^torch=/pytorch-cpu=/' "$2")
+  mapfile -t others < <(sed -n 's/ *# only on PyPI$//p' "$2")
   if is_present micromamba; then
     micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
-      python=3.11 "${packages[@],,}" && return 0
+      python=3.11 "${packages[@],,}" &&
+      PIP_ROOT_USER_ACTION=ignore "$1/bin/python" "${pip_install[@]}" "${others[@]}" && return 0
     rm -rf "$1"
   fi
   create_venv "$1" "$2"

@@ -7,5 +7,6 @@ kgen_library(
   LINKS Threads::Threads)
 target_link_libraries(kgen_support PRIVATE deps::llvm_adt)
 if(NOT CMAKE_BUILD_TYPE)  # they go through whole tensors
-  set_source_files_properties(element_type.cpp memory_format.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(element_type.cpp memory_format.cpp PROPERTIES COMPILE_OPTIONS -O2
+    SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -1,6 +1,9 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+kgen_precompile(kgen_precompiled_for_tests <gmock/gmock.h>)
+target_link_libraries(kgen_precompiled_for_tests PRIVATE GTest::gmock)
+
 add_subdirectory(testing)
 
 # The runtime looks for the emulator in ../lib, seen from the executable.

@@ -5,7 +5,8 @@ kgen_test(api_test
   LINKS kgen::kgen kgen_runtime kgen_runtime_tensor_io
   DEPENDS kgen_emulator recording_driver)
 target_compile_definitions(api_test PRIVATE ${recording_driver_path})
-set_source_files_properties(layout.c PROPERTIES COMPILE_OPTIONS "-std=c99;-pedantic-errors")
+set_source_files_properties(layout.c PROPERTIES COMPILE_OPTIONS "-std=c99;-pedantic-errors"
+  SKIP_PRECOMPILE_HEADERS ON)
 
 add_test(NAME Package.BuildsAndRunsTheExample
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_example.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR}
