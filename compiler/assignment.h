@@ -1,9 +1,9 @@
 // Which step of a model computes each node. There is a step for each layer; see segments.h.
 #pragma once
 
+#include <set>
 #include <vector>
 
-#include <set>
 #include "ir/graph.h"
 
 namespace kgen::compiler {
@@ -17,8 +17,7 @@ class Assignment {
   explicit Assignment(const ir::Graph& graph, const std::set<ir::NodeId>& joined = {});
 
   const std::vector<ir::NodeId>& layers() const { return layers_; }  // one for each step
-  bool is_live(ir::NodeId id) const { return nodes_[id].is_live; }
-  bool varies(ir::NodeId id) const { return nodes_[id].varies; }  // with the model's inputs
+  bool varies(ir::NodeId id) const { return nodes_[id].varies; }     // with the model's inputs
   // Inputs have no step. Nor have views and work on weights alone, which each reader repeats.
   int step_of(ir::NodeId id) const { return is_computed(id) ? nodes_[id].step : kNoStep; }
 

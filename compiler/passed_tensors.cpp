@@ -76,6 +76,8 @@ void narrow(ir::Graph& model, NodeId view) {
   });
   ir::Node& node = model.nodes[id];
   if (node.tensor_name() || is_output || node.type != ElementType::kFp32) return;
+  // An extreme must stay equal to one of its operand's elements.
+  if (const auto* reduce = node.as<ir::Reduce>(); reduce && reduce->is_extreme()) return;
   node.type = ir::narrowest_type(model.precision);
   if (!node.is<ir::Concat>() || !is_16_bit(node.type)) return;
   for (const NodeId part : node.operands) narrow(model, part);

@@ -125,6 +125,8 @@ struct Window {
 struct Reduce {
   Reducer reducer = Reducer::kSum;
   llvm::SmallVector<int, 4> axes;  // ascending
+
+  bool is_extreme() const { return reducer == Reducer::kMax || reducer == Reducer::kMin; }
   bool operator==(const Reduce&) const = default;
 };
 

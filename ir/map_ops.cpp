@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <numbers>
 #include <string>
 
-#include <functional>
 #include "support/error.h"
 
 namespace kgen::ir {
@@ -79,7 +79,7 @@ MapOp rounding(std::string_view name, std::string_view cuda) {
           .issue_slots = 2};
 }
 
-// ---- Tests, which give 1 or 0 ----
+// ---- Tests, which give 1 or 0. They compare as fp32, in which 0.1 is what a tensor holds. ----
 
 Range zero_to_one(const MapOp&, Range, Range, P) { return {0, 1}; }
 
@@ -87,7 +87,9 @@ template <typename Relation>
 MapOp test(std::string_view name, std::string_view cuda) {
   return {.name = name,
           .arity = 2,
-          .evaluate = [](double x, double y, P) -> double { return Relation()(x, y); },
+          .evaluate = [](double x, double y, P) -> double {
+            return Relation()(static_cast<float>(x), static_cast<float>(y));
+          },
           .range = zero_to_one,
           .cuda_exact = cuda,
           .result = MapOp::Result::kBool};
@@ -429,7 +431,7 @@ std::vector<MapOp> make_table() {
        .issue_slots = 3,
        .is_op = false},
       {.name = "trunc",
-       .evaluate = [](double x, double, P) { return std::trunc(x); },
+       .evaluate = [](double x, double, P) -> double { return std::trunc(static_cast<float>(x)); },
        .range = from_corners,
        .cuda_exact = "return truncf(x);",
        .special_slots = 1,

@@ -4,6 +4,7 @@
 #include "compiler/lowering/ops.h"
 #include "ir/map_ops.h"
 #include "ir/print.h"
+#include "ir/view.h"
 
 namespace kgen::compiler {
 namespace {
@@ -48,6 +49,18 @@ std::pair<ir::NodeId, ElementType> read_other(Chain& chain, ir::NodeId x, Argume
   return {chain.constant(number, chain.rank(x)), type};
 }
 
+// A step magnifies any rounding, so it takes a 16-bit operand as PyTorch would have stored it.
+ir::NodeId as_stored(Chain& chain, ir::NodeId x, ElementType type) {
+  if (!is_16_bit(type)) return x;
+  const ir::Node source = chain.node(ir::storage_of(chain.graph(), x));
+  if (source.tensor_name() && source.type == type) return x;
+  if (chain.node(x).is<ir::Constant>()) {
+    const auto number = static_cast<float>(source.as<ir::Constant>()->value);
+    return chain.constant(round_to(type, number), chain.rank(x));
+  }
+  return chain.typed_map(type, {&ir::rounding_to(type)}, {x});
+}
+
 ir::NodeId lower_map(const ir::MapOp& op, Chain& chain, ir::NodeId x, Arguments& args) {
   ir::Map map{&op};
   for (const ir::MapParameter& parameter : op.parameters) {
@@ -65,12 +78,18 @@ ir::NodeId lower_map(const ir::MapOp& op, Chain& chain, ir::NodeId x, Arguments&
     operands = {first, second};
     type = of_both;
   }
+  // A quotient of integers that is whole must come out whole, or `to: int64` would lose 1.
+  if (op.name == "div" && !is_float(type)) map.op = &ir::exact_twin(op);
   if (op.result == Result::kOperands && type == ElementType::kBool && op.name != "identity" &&
       op.name != "mul") {
     args.fail(
         kgen::format("{} takes numbers, not booleans; use logical_and, logical_or or logical_not, "
                      "or convert them with `to`",
                      args.op_name()));
+  }
+  if (op.result == Result::kBool) {
+    for (ir::NodeId& operand : operands)
+      operand = as_stored(chain, operand, is_16_bit(type) ? type : chain.type(operand));
   }
   const bool has_fractions =
       std::ranges::any_of(map.parameters, [](double p) { return p != std::trunc(p); });
@@ -94,14 +113,7 @@ std::pair<ir::NodeId, ir::NodeId> with_mask(Chain& chain, ir::NodeId x, Argument
 
 ir::NodeId lower_masked_fill(Chain& chain, ir::NodeId x, Arguments& args) {
   const auto [values, mask] = with_mask(chain, x, args, "mask");
-  double value = args.number("value");
-  if (!is_float(chain.type(x))) {
-    if (!std::isfinite(value))
-      args.fail("value", kgen::format("{} cannot hold {}; convert the input to floats first",
-                                      name_of(chain.type(x)), value));
-    value = round_to(chain.type(x), static_cast<float>(value));
-  }
-  return chain.map({&ir::map_op("masked_fill"), {value}}, {values, mask});
+  return chain.map({&ir::map_op("masked_fill"), {read_fill(chain.type(x), args)}}, {values, mask});
 }
 
 // Adding -0 changes no number, and no sign of a zero.
@@ -139,7 +151,7 @@ ir::NodeId lower_to(Chain& chain, ir::NodeId x, Arguments& args) {
       chain.conversion_target(chain.type(x), read_dtype(args.require("dtype")));
   args.settle("dtype", std::string(name_of(type)));
   chain.set_result_type(type);
-  return chain.rounded_to(type, x);
+  return chain.rounded_to(type, is_float(type) ? x : as_stored(chain, x, chain.type(x)));
 }
 
 ir::NodeId lower_dropout(Chain&, ir::NodeId x, Arguments& args) {
@@ -171,6 +183,16 @@ std::pair<ir::NodeId, ir::NodeId> broadcast(Chain& chain, ir::NodeId x, ir::Node
   const int rank = std::max(chain.rank(x), chain.rank(y));
   return {chain.with_unit_axes(x, rank - chain.rank(x), 0),
           chain.with_unit_axes(y, rank - chain.rank(y), 0)};
+}
+
+double read_fill(ElementType type, Arguments& args) {
+  const double value = args.number("value");
+  if (is_float(type)) return value;
+  if (!std::isfinite(value)) {
+    args.fail("value", kgen::format("{} cannot hold {}; convert the input to floats first",
+                                    name_of(type), value));
+  }
+  return round_to(type, static_cast<float>(value));
 }
 
 // Beside a tensor with axes, one without counts as a number.

@@ -94,6 +94,9 @@ ir::NodeId lower_split(Chain& chain, ir::NodeId x, Arguments& args) {
   ir::Shape sizes;
   for (const Value& item : value.as_list("split_size"))
     sizes.push_back(read_integer(item, "split_size", 1, kMaxElements));
+  if (sizes.size() > kMaxParts)
+    value.fail(kgen::format("split_size has {} sizes, and the most is {}; reshape the axis instead",
+                            sizes.size(), kMaxParts));
   if (value.is_number()) sizes = equal_parts(size, sizes.front(), args);
   if (const int64_t sum = std::accumulate(sizes.begin(), sizes.end(), int64_t{0}); sum != size) {
     value.fail(kgen::format(

@@ -88,9 +88,8 @@ ir::NodeId lower_pad(Chain& chain, ir::NodeId x, Arguments& args) {
   const std::vector<Pad> pads = read_pads(chain.shape(x), args);
   const size_t mode = args.word("mode");
   const ElementType type = chain.type(x);
-  double value = args.number("value");
+  const double value = read_fill(type, args);
   if (mode == kConstant) {
-    if (!is_float(type)) value = round_to(type, static_cast<float>(value));
     for (const Pad& pad : pads) chain.set_type(x = pad_with(value, chain, x, pad), type);
     return x;
   }
@@ -112,9 +111,9 @@ struct Resize {
   double scale;  // of positions, from the result to the input
 };
 
-// Of the axes whose size changes. As in PyTorch, the others are left as they are, whatever their
-// factor.
-std::vector<Resize> read_resizes(const ir::Shape& shape, Arguments& args) {
+// Of the axes that change. One that keeps its size is left as it is, whatever its factor, except by
+// PyTorch's nearest mode in 1 and 3 dimensions.
+std::vector<Resize> read_resizes(const ir::Shape& shape, bool is_nearest, Arguments& args) {
   const int rank = static_cast<int>(shape.size()) - 2;
   const Value *size = args.find("size"), *factor = args.find("scale_factor");
   if (!size == !factor)
@@ -136,7 +135,7 @@ std::vector<Resize> read_resizes(const ir::Shape& shape, Arguments& args) {
           "scale_factor makes {} positions of {}; it must give from 1 to 2^24", to, from));
     }
     check_countable(shape[2 + i], args);
-    if (to != from)
+    if (to != from || (is_nearest && rank != 2 && factor && factors[i] != 1))
       resizes.push_back(
           {2 + i, shape[2 + i], static_cast<int64_t>(to), size ? from / to : 1 / factors[i]});
   }
@@ -148,7 +147,7 @@ ir::NodeId resize_by_nearest(Chain& chain, ir::NodeId x, const std::vector<Resiz
   ir::Axes axes;
   std::vector<ir::NodeId> positions;
   for (const auto& [axis, from, to, scale] : resizes) {
-    const ir::Map nearest{&ir::map_op("nearest_pixel"), {to == 2 * from ? 0.5 : scale}};
+    const ir::Map nearest{&ir::map_op("nearest_pixel"), {scale}};
     axes.push_back(axis);
     positions.push_back(
         clamped(chain, chain.map(nearest, {chain.iota(to, axis, chain.rank(x))}), from));
@@ -200,7 +199,7 @@ ir::NodeId lower_interpolate(Chain& chain, ir::NodeId x, Arguments& args) {
                                    "trilinear says, but its input is {}",
                                    ir::to_string(chain.shape(x))));
   }
-  const std::vector<Resize> resizes = read_resizes(chain.shape(x), args);
+  const std::vector<Resize> resizes = read_resizes(chain.shape(x), blended_axes == 0, args);
   if (blended_axes == 0 && args.find("align_corners") && args.flag("align_corners")) {
     args.fail("align_corners", "mode nearest has no corners to align; remove align_corners");
   }

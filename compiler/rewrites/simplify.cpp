@@ -21,7 +21,8 @@ ir::NodeId reduce_longer_axes(Rewriter& out, const ir::Reduce& reduce, ir::NodeI
 
 // The constant that a map multiplies its first operand by, if that is all it does.
 std::optional<double> factor_of(const ir::Graph& graph, const ir::Node& node) {
-  const bool divides = is_map(node, "div");
+  const auto* map = node.as<ir::Map>();
+  const bool divides = map && map->op == &ir::map_op("div");  // its exact twin stays a division
   if (!divides && !is_map(node, "mul")) return std::nullopt;
   const auto* constant = graph[node.operands[1]].as<ir::Constant>();
   if (!constant) return std::nullopt;

@@ -130,6 +130,15 @@ TEST_P(ExactTest, GivesTheVeryIntegers) { expect_exact_results(GetParam()); }
 INSTANTIATE_TEST_SUITE_P(Kinds, ExactTest, ::testing::ValuesIn(kOthers),
                          [](const auto& info) { return info.param.name; });
 
+TEST(Exact, AWholeQuotientOfIntegersIsWhole) {
+  const ir::Graph graph = chain("{shape: [4], dtype: int64}", "div: 41, to: int64");
+  const tuner::Tensors tensors = {{"x", {4}, {41, 82, 164, 205}}};
+  EXPECT_THAT(tuner::run_on_emulator(first_choice(graph).program, tensors, {{"perturb", "1"}})
+                  .front()
+                  .values,
+              ::testing::ElementsAre(1, 2, 4, 5));
+}
+
 // A flat image has no variance, so any difference between the values that gave the statistics and
 // those that are normalised is magnified by 1 / sqrt(eps).
 TEST(Exact, StatisticsAreThoseOfTheStoredValues) {
@@ -145,6 +154,17 @@ TEST(Exact, StatisticsAreThoseOfTheStoredValues) {
                 ::testing::Each(::testing::FloatNear(0, 1e-3)))
         << plan;
   }
+}
+
+TEST(Exact, NothingLiesBelowAStoredMinimum) {
+  const ir::Graph graph = chain(
+      "[96, 8]",
+      "sigmoid: {as: y}, amin: {dim: 1, keepdim: true, as: m}, sub: {input: y, other: m, as: z}",
+      "dtype: bf16\noutputs: [z, m]");
+  EXPECT_THAT(tuner::run_on_emulator(first_choice(graph).program, tuner::draw_tensors(graph))
+                  .front()
+                  .values,
+              ::testing::Each(::testing::Ge(0)));
 }
 
 TEST(Exact, ASoftmaxOfLargeStoredLogitsSumsToOne) {

@@ -65,6 +65,18 @@ TEST(ModelOps, IntegersThatBecomeTheSpecsFloatsFollowItsType) {
   EXPECT_EQ(halved("to: fp32"), kFp32);
 }
 
+TEST(ModelOps, TestsTellEqualFromLessAndAndFromOr) {
+  const std::vector<float> x = {0, 0, 2, 2}, y = {0, 2, 0, 2};
+  const std::pair<const char*, std::vector<double>> cases[] = {
+      {"eq", {1, 0, 0, 1}},          {"ne", {0, 1, 1, 0}},        {"lt", {0, 1, 0, 0}},
+      {"le", {1, 1, 0, 1}},          {"gt", {0, 0, 1, 0}},        {"ge", {1, 0, 1, 1}},
+      {"logical_and", {0, 0, 0, 1}}, {"logical_or", {0, 1, 1, 1}}};
+  for (const auto& [op, expected] : cases) {
+    const Spec spec = parse_spec(kgen::format("inputs: {{x: [4], y: [4]}}\nops: [{}: y]", op));
+    EXPECT_EQ(ir::evaluate(lower(spec), {{"x", x}, {"y", y}})[0].values, expected) << op;
+  }
+}
+
 TEST(ModelOps, ConversionsTruncateAndTest) {
   const std::vector<float> x = {-1.75, -0.0, 0.5, 3};
   const auto converted = [&](const char* type) {
@@ -74,6 +86,19 @@ TEST(ModelOps, ConversionsTruncateAndTest) {
   };
   EXPECT_THAT(converted("int64"), ElementsAre(-1, 0, 0, 3));
   EXPECT_THAT(converted("bool"), ElementsAre(1, 0, 1, 1));
+}
+
+TEST(ModelOps, AStepSeesWhatPyTorchWouldHaveStored) {
+  const auto result = [](const char* type, const char* ops, std::vector<float> x) {
+    const std::string text = kgen::format("dtype: {}\ninputs: {{x: [2]}}\nops: [{}]", type, ops);
+    return ir::evaluate(lower(parse_spec(text)), {{"x", x}})[0].values;
+  };
+  for (const char* type : {"fp32", "fp16", "bf16"}) {
+    EXPECT_THAT(result(type, "eq: 0.1", {0.1F, 1}), ElementsAre(1, 0)) << type;
+    EXPECT_THAT(result(type, "gt: 0.1", {0.1F, 1}), ElementsAre(0, 1)) << type;
+    EXPECT_THAT(result(type, "mul: 10, to: int64", {0.7F, 0.9F}), ElementsAre(7, 9)) << type;
+  }
+  EXPECT_THAT(result("bf16", "eq: -10000", {-10000, 0}), ElementsAre(1, 0));
 }
 
 TEST(ModelOps, TheBatchStaysFreeUnlessAnOpMixesIt) {
@@ -98,6 +123,17 @@ TEST(ModelOps, TheBatchStaysFreeUnlessAnOpMixesIt) {
   }
 }
 
+TEST(ModelOps, NearestPixelsFollowTheFactorAndNotTheSizes) {
+  const std::vector<float> x = {0, 1, 2, 3, 4, 5};
+  const auto resized = [&](double factor) {
+    const std::string text =
+        kgen::format("inputs: {{x: [1, 1, 6]}}\nops: [interpolate: {{scale_factor: {}}}]", factor);
+    return ir::evaluate(lower(parse_spec(text)), {{"x", x}})[0].values;
+  };
+  EXPECT_THAT(resized(2.15), ElementsAre(0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5));
+  EXPECT_THAT(resized(1.16), ElementsAre(0, 0, 1, 2, 3, 4));
+}
+
 TEST(ModelOps, RefusalsNameThePlaceAndTheFix) {
   struct Refusal {
     const char* ops;
@@ -117,6 +153,7 @@ TEST(ModelOps, RefusalsNameThePlaceAndTheFix) {
       {"pad: [1, 2, 3]", "[1", "give two for each padded axis"},
       {"pad: {pad: [6, 0], mode: reflect}", "[6", "reflects at most 5"},
       {"interpolate: {size: 3, mode: bilinear}", "bilinear", "its input is [2, 4, 6]"},
+      {"pad: {input: i, pad: [1, 0], value: -.inf}", "-.inf", "int32 cannot hold -inf"},
       {"pixel_shuffle: 2", "2", "the square of 2 divides"},
       {"matmul: y", "y", "they are 6 and 5; transpose"},
       {"matmul: {other: h}", "h}", "its input is fp32 and 'h' is fp16"},
