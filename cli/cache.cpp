@@ -150,7 +150,8 @@ ExitStatus export_winners(const Arguments& arguments) {
   Rows rows;
   for (const tuner::Tuned& winner : winners) {
     const runtime::Program& program = programs.emplace_back(winner.program);
-    rows.push_back({program.name, program.numerics().text(), program.architecture,
+    rows.push_back({program.name, program.numerics().text(),
+                    kgen::format("batch {}", program.batch), program.architecture,
                     name_of(winner.evidence()), winner.record.variant});
   }
   runtime::write_program_file(output, programs);
@@ -187,7 +188,8 @@ std::vector<Command> cache_commands() {
            "Write the specs' winners, for every architecture cached, as one file to ship",
            "chain.yaml --output chain.kgen",
            kSeveral,
-           {kProgramOutput, kAllowEstimated, kPrecision, kDtype, kMemoryFormat, kCache, kJson},
+           {kProgramOutput, kBatches, kAllowEstimated, kPrecision, kDtype, kMemoryFormat, kCache,
+            kJson},
            export_winners}};
 }
 

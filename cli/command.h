@@ -55,6 +55,7 @@ struct Command {
   Operand operand = {"spec", "SPEC"};
 };
 
+Command import_command();
 Command tune_command();
 Command run_command();
 Command compile_command();

@@ -10,16 +10,19 @@ namespace {
 
 ExitStatus compile(const Arguments& arguments) {
   const std::string output_file = arguments.required(kProgramOutput);
-  const tuner::Workload workload = load_workloads(arguments).front();
+  const std::vector<tuner::Workload> workloads = load_workloads(arguments);
   FileGuard(arguments, cache_directory(arguments)).writes(output_file);
   Console console;
   const tuner::Setup setup = make_setup(arguments, console);
   announce_device(arguments, setup);
 
-  const tuner::Choice choice = tuner::prepare(workload, setup, output_file);
-  console.print(arguments.has(kJson)
-                    ? emit_json(workload, choice, {output_file})
-                    : kgen::format("wrote {}, to {}\n", choice_text(choice), output_file));
+  const std::vector<tuner::Choice> choices = tuner::prepare(workloads, setup, output_file);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    console.print(arguments.has(kJson) ? emit_json(workloads[i], choices[i], {output_file})
+                                       : heading(workloads, workloads[i], arguments) +
+                                             kgen::format("wrote {}, to {}\n",
+                                                          choice_text(choices[i]), output_file));
+  }
   return kDone;
 }
 
@@ -30,7 +33,7 @@ Command compile_command() {
           "Write the program that `run` would use, for libkgen to load on this machine",
           "chain.yaml --output chain.kgen",
           Command::Specs::kOne,
-          with_shared_options({kProgramOutput, kVariant, kTimeLimit}),
+          with_shared_options({kProgramOutput, kBatches, kVariant, kTimeLimit}),
           compile};
 }
 

@@ -6,6 +6,7 @@
 #include "ir/print.h"
 #include "support/format.h"
 #include "support/spelling.h"
+#include "tuner/commands/cliffs.h"
 
 namespace kgen::cli {
 namespace {
@@ -79,13 +80,17 @@ std::string summary(const tuner::Choice& choice, const tuner::Explanation& expla
 }
 
 ExitStatus explain(const Arguments& arguments) {
-  const tuner::Workload workload = load_workloads(arguments).front();
+  const std::vector<tuner::Workload> workloads = load_workloads(arguments);
   Console console;
   const tuner::Setup setup = make_setup(arguments, console);
-  const tuner::Choice choice = tuner::choose_program(workload, setup);
-  const tuner::Explanation explanation = tuner::explain(workload, choice, setup.device.target);
-  console.print(arguments.has(kJson) ? explain_json(workload, choice, explanation)
-                                     : summary(choice, explanation, arguments.has(kAll)));
+  for (const tuner::Workload& workload : workloads) {
+    const tuner::Choice choice = tuner::choose_program(workload, setup);
+    const tuner::Explanation explanation = tuner::explain(workload, choice, setup.device.target);
+    console.print(arguments.has(kJson) ? explain_json(workload, choice, explanation)
+                                       : heading(workloads, workload, arguments) +
+                                             summary(choice, explanation, arguments.has(kAll)));
+    tuner::warn_of_cliffs(workload.graph, choice.record, console);
+  }
   return kDone;
 }
 
@@ -96,7 +101,7 @@ Command explain_command() {
           "Show a spec's tensors, what was fused and why not more, and what each kernel costs",
           "specs/conv2d_mul_lrelu_gelu.yaml",
           Command::Specs::kOne,
-          with_shared_options({kAll, kVariant}),
+          with_shared_options({kAll, kBatches, kVariant}),
           explain};
 }
 

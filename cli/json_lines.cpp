@@ -26,6 +26,7 @@ Json about(const tuner::Workload& workload) {
           {"precision", ir::name_of(workload.graph.precision)},
           {"dtype", name_of(workload.spec.dtype)},
           {"memory_format", name_of(workload.spec.memory_format)},
+          {"batch", workload.graph.batch},
           {"kernels", Json::array()}};
 }
 
@@ -174,7 +175,8 @@ std::string explain_json(const tuner::Workload& workload, const tuner::Choice& c
   }
   object["parameters"] = parameters(explanation.parameters);
   object["segments"] = segments(explanation.segments);
-  object["bind_launches"] = choice.program.bind_launches.size();
+  const auto& merged = choice.program.merged_binds;
+  object["bind_launches"] = merged ? merged->launches.size() : choice.program.bind_launches.size();
   object["gpu"] = explanation.gpu.name;
   object["floor_ms"] = explanation.floor_ms;
   object["layer_floor_ms"] = explanation.layer_floor_ms;
@@ -201,6 +203,7 @@ std::string explain_json(const tuner::Workload& workload, const tuner::Choice& c
 std::string emit_json(const tuner::Workload& workload, const tuner::Choice& choice,
                       const std::vector<std::filesystem::path>& files) {
   Json object = about(workload, choice);
+  if (const auto& evidence = choice.program.evidence) object["evidence"] = name_of(*evidence);
   for (const std::filesystem::path& file : files) object["files"].push_back(file.string());
   return line(object);
 }
@@ -344,6 +347,7 @@ std::string export_json(const std::vector<tuner::Tuned>& winners, const std::str
                                   {"precision", program.precision},
                                   {"dtype", name_of(program.dtype())},
                                   {"memory_format", name_of(program.numerics().memory_format)},
+                                  {"batch", program.batch},
                                   {"architecture", program.architecture},
                                   {"variant", winner.record.variant},
                                   {"evidence", name_of(winner.evidence())}});

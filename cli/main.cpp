@@ -34,6 +34,7 @@ std::vector<Command> all_commands() {
   std::vector<Command> commands = {
       tune_command(),    run_command(),   compile_command(), explain_command(), emit_command(),
       profile_command(), bench_command(), regress_command(), report_command(),  replay_command()};
+  commands.push_back(import_command());
   commands.push_back(calibrate_command());
   for (const Command& command : cache_commands()) commands.push_back(command);
   commands.push_back(schema_command());

@@ -44,14 +44,17 @@ std::string summary(const ir::Graph& graph, const tuner::Choice& choice,
 }
 
 ExitStatus profile(const Arguments& arguments) {
-  const tuner::Workload workload = load_workloads(arguments).front();
+  const std::vector<tuner::Workload> workloads = load_workloads(arguments);
   Console console;
   const tuner::Setup setup = make_setup(arguments, console);
-  const tuner::Choice choice = tuner::choose_program(workload, setup);
   const hardware::Gpu& gpu = setup.device.target;
-  const tuner::Profile profile = tuner::profile(choice, setup);
-  console.print(arguments.has(kJson) ? profile_json(workload, choice, profile, gpu)
-                                     : summary(workload.graph, choice, profile, gpu));
+  for (const tuner::Workload& workload : workloads) {
+    const tuner::Choice choice = tuner::choose_program(workload, setup);
+    const tuner::Profile profile = tuner::profile(choice, setup);
+    console.print(arguments.has(kJson) ? profile_json(workload, choice, profile, gpu)
+                                       : heading(workloads, workload, arguments) +
+                                             summary(workload.graph, choice, profile, gpu));
+  }
   return kDone;
 }
 
@@ -62,7 +65,7 @@ Command profile_command() {
           "Count, on the emulator, the load that a spec's kernels put on each hardware pipe",
           "specs/conv2d_mul_lrelu_gelu.yaml",
           Command::Specs::kOne,
-          with_shared_options({kVariant}),
+          with_shared_options({kBatches, kVariant}),
           profile};
 }
 

@@ -1,5 +1,7 @@
 #include "cli/shared_options.h"
 
+#include <algorithm>
+#include <charconv>
 #include <optional>
 
 #include "hardware/catalog.h"
@@ -42,6 +44,21 @@ compiler::Overrides overrides(const Arguments& arguments) {
           named(arguments, kMemoryFormat, find_memory_format, "contiguous or channels_last")};
 }
 
+// Each once, in the order given.
+std::vector<int64_t> batches_of(const Arguments& arguments) {
+  std::vector<int64_t> batches;
+  for (const std::string& word : arguments.values(kBatches)) {
+    int32_t batch = 0;
+    const char* end = word.data() + word.size();
+    if (std::from_chars(word.data(), end, batch).ptr != end || batch < 1) {
+      throw InputError(kgen::format(
+          "--batch has '{}'; give whole numbers from 1 to 2^31 - 1, as in --batch 1 8 64", word));
+    }
+    if (std::ranges::count(batches, batch) == 0) batches.push_back(batch);
+  }
+  return batches;
+}
+
 }  // namespace
 
 std::vector<Option> with_shared_options(std::vector<Option> own) {
@@ -60,9 +77,11 @@ runtime::Cache open_cache(const Arguments& arguments, tuner::Progress& progress)
 }
 
 tuner::ManifestPlace manifest_place(const Arguments& arguments) {
-  if (arguments.has(kManifest) && (arguments.specs.size() > 1 || arguments.has(kOut))) {
+  if (arguments.has(kManifest) &&
+      (arguments.specs.size() > 1 || batches_of(arguments).size() > 1 || arguments.has(kOut))) {
     throw InputError(
-        "--manifest names the file of one spec; for several, give --out DIR in its place");
+        "--manifest names the file of one spec and batch; for several, give --out DIR in its "
+        "place");
   }
   tuner::ManifestPlace place{.file = arguments.value(kManifest)};
   if (arguments.has(kOut)) place.directory = *arguments.value(kOut);
@@ -70,9 +89,12 @@ tuner::ManifestPlace manifest_place(const Arguments& arguments) {
 }
 
 std::vector<tuner::Workload> load_workloads(const Arguments& arguments) {
+  const std::vector<int64_t> batches = batches_of(arguments);
   std::vector<tuner::Workload> workloads;
   for (const std::string& path : arguments.specs) {
-    workloads.push_back(tuner::load_workload(path, overrides(arguments)));
+    const tuner::Workload workload = tuner::load_workload(path, overrides(arguments));
+    if (batches.empty()) workloads.push_back(workload);
+    for (const int64_t batch : batches) workloads.push_back(tuner::with_batch(workload, batch));
   }
   return workloads;
 }
@@ -91,6 +113,12 @@ void announce_device(const Arguments& arguments, const tuner::Setup& setup) {
   setup.progress.note(device.is_gpu()
                           ? kgen::format("using {}, the {}", device.name(), device.gpu.name)
                           : kgen::format("using the emulator ({})", device.why_no_gpu));
+}
+
+std::string heading(const std::vector<tuner::Workload>& all, const tuner::Workload& workload,
+                    const Arguments& arguments) {
+  const std::string gap = &workload == &all.front() ? "" : "\n";
+  return arguments.has(kBatches) ? kgen::format("{}Batch {}\n", gap, workload.graph.batch) : gap;
 }
 
 std::string choice_text(const tuner::Choice& choice) {

@@ -30,6 +30,7 @@ inline constexpr Option kPrecision{
 inline constexpr Option kDtype{"dtype", "TYPE", "fp32, fp16 or bf16 (default: the spec's)"};
 inline constexpr Option kMemoryFormat{"memory-format", "FORMAT",
                                       "contiguous or channels_last (default: the spec's)"};
+inline constexpr Option kBatches{"batch", "N...", "these batches, in place of the spec's"};
 inline constexpr Option kManifest{"manifest", "FILE", "the manifest's file, for one spec"};
 inline constexpr Option kOut{"out", "DIR", "the folder for manifests (default: kgen-runs)"};
 inline constexpr Option kBudget{"budget", "TIME", "the time for tuning each spec (default: 5m)"};
@@ -43,11 +44,15 @@ std::vector<Option> with_shared_options(std::vector<Option> own);
 std::filesystem::path cache_directory(const Arguments& arguments);
 runtime::Cache open_cache(const Arguments& arguments, tuner::Progress& progress);
 tuner::ManifestPlace manifest_place(const Arguments& arguments);
+// One for each spec and batch.
 std::vector<tuner::Workload> load_workloads(const Arguments& arguments);
 tuner::Setup make_setup(const Arguments& arguments, tuner::Progress& progress);
 
 // Says which device `auto` stood for.
 void announce_device(const Arguments& arguments, const tuner::Setup& setup);
+// What comes before the text about one of several workloads.
+std::string heading(const std::vector<tuner::Workload>& all, const tuner::Workload& workload,
+                    const Arguments& arguments);
 // "plain, the cached winner"
 std::string choice_text(const tuner::Choice& choice);
 

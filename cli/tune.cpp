@@ -5,6 +5,7 @@
 #include "cli/json_lines.h"
 #include "cli/result_text.h"
 #include "cli/shared_options.h"
+#include "tuner/commands/cliffs.h"
 
 namespace kgen::cli {
 namespace {
@@ -36,10 +37,11 @@ ExitStatus tune(const Arguments& arguments) {
     const tuner::Result result = tuner::write_result(workload, tuned, place, console);
     std::string remark = options.shard.is_whole() ? "" : ", shard " + options.shard.text();
     if (cache_hit) remark += ", from the cache";
-    const char* gap = &workload == &workloads.front() ? "" : "\n";
     console.print(arguments.has(kJson)
                       ? tune_json(workload, setup.device, result, cache_hit, options.shard)
-                      : gap + result_text(workload, result, remark));
+                      : heading(workloads, workload, arguments) +
+                            result_text(workload, result, remark));
+    tuner::warn_of_cliffs(workload.graph, tuned.record, console);
     if (!is_cached || result.manifest.empty()) status = kMissingFromMachine;
   }
   return status;
@@ -52,7 +54,8 @@ Command tune_command() {
           "Find the best variant of each spec, cache it and write its manifest",
           "specs/conv2d_mul_lrelu_gelu.yaml --budget 60s",
           Command::Specs::kSeveral,
-          with_shared_options({kBudget, kForce, kVariants, kShard, kManifest, kOut, kTimeLimit}),
+          with_shared_options(
+              {kBatches, kBudget, kForce, kVariants, kShard, kManifest, kOut, kTimeLimit}),
           tune};
 }
 

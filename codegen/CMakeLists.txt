@@ -7,6 +7,7 @@ kgen_library(
   SOURCES
     build.cpp build.h
     footprint.cpp footprint.h
+    merge_binds.cpp merge_binds.h
     recipe.cpp recipe.h
     variants.cpp variants.h
   USES codegen/attention codegen/base codegen/device codegen/fusion codegen/kernel codegen/nvrtc codegen/plain

@@ -9,14 +9,26 @@
 #include "codegen/device/headers.h"
 #include "codegen/fusion/emit.h"
 #include "codegen/kernel/kernel_writer.h"
+#include "codegen/merge_binds.h"
 #include "codegen/nvrtc/compile.h"
 #include "codegen/nvrtc/library.h"
+#include "hardware/cost_model.h"
 #include "ir/map_ops.h"
 #include "ir/print.h"
 #include "support/error.h"
 
 namespace kgen::codegen {
 namespace {
+
+using MapOps = std::map<std::string_view, const ir::MapOp*>;
+
+std::string map_functions(const MapOps& maps, bool fast_math) {
+  Code code;
+  code.open("struct op");
+  for (const auto& [name, op] : maps) emit_map_function(code, *op, fast_math);
+  code.close(";\n");
+  return code.text();
+}
 
 // A translation unit in the making. Each kernel with a tile has one to itself, so that variants
 // share the compilation of the kernels that they have in common.
@@ -25,22 +37,33 @@ struct Unit {
   bool has_tile = false;
   std::vector<std::string_view> source_headers;
   bool fast_math = false;
-  std::map<std::string_view, const ir::MapOp*> maps;
+  MapOps maps;
   Code kernels;
 
   std::string source() const {
-    Code code;
     std::vector<std::string_view> headers = {"math", "memory", "reduce", "filter"};
     llvm::append_range(headers, source_headers);
-    for (const std::string_view header : headers) {
-      code.line("// ======== {}.cuh ========\n\n{}\n", header, device_header(header));
-    }
-    code.line("// ======== generated ========\n\n");
-    code.open("struct op");
-    for (const auto& [op_name, op] : maps) emit_map_function(code, *op, fast_math);
-    code.close(";\n");
-    return code.text() + kernels.text();
+    return device_headers(headers) + map_functions(maps, fast_math) + kernels.text();
   }
+};
+
+// Gives bind launches, in their order, the earliest stages in which they can run.
+class Stages {
+ public:
+  // `written` has the start of each allocation that the launch writes.
+  int add(const runtime::Launch& launch, const std::vector<runtime::Pointer>& written) {
+    for (const runtime::Pointer& start : written) ready_.try_emplace(start.offset_bytes.fixed, 0);
+    int stage = 0;
+    for_each_pointer(launch, [&](const runtime::Pointer& pointer) {
+      if (pointer.space != runtime::Space::kPacked) return;
+      stage = std::max(stage, std::prev(ready_.upper_bound(pointer.offset_bytes.fixed))->second);
+    });
+    for (const runtime::Pointer& start : written) ready_[start.offset_bytes.fixed] = stage + 1;
+    return stage;
+  }
+
+ private:
+  std::map<int64_t, int> ready_;  // the first stage that can read an allocation, by its start
 };
 
 // A variant's program, all but what the compiler adds.
@@ -62,6 +85,9 @@ class Assembler {
       program.launches.push_back(std::move(launch));
       program.launches.back().product = summary.product;
     }
+    for (runtime::Launch& launch : program.launches) {
+      if (hardware::has_dependent_launch(variant.gpu)) launch.awaits_earlier = true;
+    }
   }
 
   runtime::Program program;
@@ -79,17 +105,34 @@ class Assembler {
     const KernelWriter writer{plan_.graph,  kernel,   scheduled,    name,
                               at_bind_time, storage_, unit->kernels};
     unit->fast_math = writer.fast_math();
+    MapOps maps;
     for (const ir::NodeId id : kernel.nodes) {
-      if (const auto* map = plan_.graph[id].as<ir::Map>()) unit->maps[map->op->name] = map->op;
+      if (const auto* map = plan_.graph[id].as<ir::Map>()) maps[map->op->name] = map->op;
     }
+    unit->maps.insert(maps.begin(), maps.end());
+    const size_t start = unit->kernels.text().size();
     auto [pack, launch] = scheduled.source->write(writer);
+    const std::string text = unit->kernels.text().substr(start);
+
     launch.module = static_cast<int>(unit - units.begin());
     if (pack) {
       pack->module = launch.module;
+      if (!kernel.packs_at_launch) {
+        pack->bind_code = {
+            as_block_function(text, *pack),
+            stages_.add(*pack, {std::get<runtime::Pointer>(pack->arguments.back())})};
+      }
       (kernel.packs_at_launch ? program.launches : program.bind_launches).push_back(*pack);
       if (const int64_t blocks = pack->grid.work_items.per_sample; blocks > 0) {
         program.max_batch = std::min(program.max_batch, kMaxPosition / blocks);
       }
+    }
+    if (at_bind_time) {
+      std::vector<runtime::Pointer> written;
+      for (const Store& store : scheduled.epilogue.stores)
+        written.push_back(storage_.home(store.access.tensor));
+      launch.bind_code = {map_functions(maps, writer.fast_math()) + as_block_function(text, launch),
+                          stages_.add(launch, written)};
     }
 
     if (const Layout& layout = scheduled.layout; layout.is_batched()) {
@@ -100,6 +143,7 @@ class Assembler {
 
   const ir::Plan& plan_;
   Storage storage_;
+  Stages stages_;
 };
 
 void note_registers(std::vector<runtime::Launch>& launches, const nvrtc::Compiled& compiled) {

@@ -50,6 +50,7 @@ std::vector<Footprint> footprints(const Variant& variant) {
           footprint.blocks_per_image = schedule[i].layout.block_count() / images;
         }
         footprint.slices = footprint.images * slices;
+        footprint.cluster_blocks = schedule[i].source->traits().cluster_blocks;
       }
     }
   }

@@ -3,11 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
 
-#include <limits>
 #include "codegen/variants.h"
 
 namespace kgen::codegen {
@@ -33,6 +33,14 @@ struct Footprint {
   int64_t slices = 1;
   int64_t images = 1;
   int64_t blocks_per_image = std::numeric_limits<int64_t>::max();
+
+  // A cluster's blocks take tiles of one slice. So with 3 slices, blocks 0 to 5 have the tiles 0,
+  // 3, 1, 4, 2 and 5.
+  int64_t cluster_blocks = 1;
+  uint64_t block_of(uint64_t tile) const {
+    const uint64_t slice = tile % slices, piece = tile / slices;
+    return (piece / cluster_blocks * slices + slice) * cluster_blocks + piece % cluster_blocks;
+  }
 
   int64_t slice_of(int64_t block) const {
     const int64_t each = slices / images;

@@ -3,6 +3,8 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringRef.h>
 
+#include <functional>
+
 #include "codegen/attention/attention_source.h"
 #include "codegen/base/index_range.h"
 #include "codegen/kernel/schedule.h"
@@ -83,6 +85,8 @@ Variant make_variant(const std::shared_ptr<const ir::Plan>& plan,
       variant.parameters.emplace_back(name + "." + parameter, value);
     }
   }
+  for (KernelSummary& later : llvm::drop_begin(variant.kernels))
+    later.work.is_dependent = hardware::has_dependent_launch(gpu);
   return variant;
 }
 
@@ -91,7 +95,7 @@ Variant make_variant(const std::shared_ptr<const ir::Plan>& plan,
 void add_variants(const ir::Plan& source, const hardware::Gpu& gpu, VariantSpace& space) {
   const auto plan = std::make_shared<const ir::Plan>(source);
   std::vector<TileSpace> tiles(plan->kernels.size());
-  size_t count = 0;
+  size_t count = llvm::none_of(plan->kernels, std::mem_fn(&ir::Kernel::tensor_cores)) ? 1 : 0;
   for (size_t i = 0; i < tiles.size(); ++i) {
     const ir::Kernel& kernel = plan->kernels[i];
     if (!kernel.tensor_cores) continue;

@@ -74,13 +74,18 @@ double dram_bytes(const Work& work, const Gpu& gpu) {
   return bytes;
 }
 
+double dependent_saving_ms(const Gpu& gpu) {
+  constexpr double kHiddenShare = 0.5;
+  return has_dependent_launch(gpu) ? kHiddenShare * gpu.launch_us / 1e3 : 0;
+}
+
 // Pipes never overlap perfectly. Of two variants with one bottleneck, the exposed share also puts
 // first the one with less other work.
 double estimate_ms(const Work& work, const Gpu& gpu) {
   const PipeTimes times = price(work, gpu);
   const double others_ms = std::accumulate(times.ms.begin(), times.ms.end(), -times.busiest_ms());
   return times.busiest_ms() / gpu.best_utilisation + gpu.exposed_share * others_ms +
-         gpu.launch_us / 1e3;
+         gpu.launch_us / 1e3 - (work.is_dependent ? dependent_saving_ms(gpu) : 0);
 }
 
 double floor_ms(double flops, double bytes, const Gpu& gpu) {

@@ -32,7 +32,12 @@ PipeTimes price(const Work& work, const Gpu& gpu);
 // With what is read again after it has left the L2.
 double dram_bytes(const Work& work, const Gpu& gpu);
 
-// busiest pipe / best_utilisation + exposed_share * the other pipes + launch_us
+inline bool has_dependent_launch(const Gpu& gpu) { return gpu.compute_capability >= kHopper; }
+
+// What a launch costs less if it is not its program's first.
+double dependent_saving_ms(const Gpu& gpu);
+
+// busiest pipe / best_utilisation + exposed_share * the other pipes + the launch
 double estimate_ms(const Work& work, const Gpu& gpu);
 
 // What no implementation beats: the larger of the FLOPs and the bytes, each at its full rate.

@@ -68,6 +68,7 @@ Gpu gpu_from(const Json& object) {
 
 Json to_json(const Work& work) {
   Json object = {{"pieces", work.pieces}, {"group", work.group}};
+  if (work.is_dependent) object["dependent"] = true;
   for (const Count& count : kCounts) {
     if (work.*count.value != 0) object[count.name] = work.*count.value;
   }
@@ -79,7 +80,8 @@ Json to_json(const Work& work) {
 
 Work work_from(const Json& object) {
   Work work{.pieces = integer(object, "pieces", 1, 1e18),
-            .group = static_cast<int>(integer(object, "group", 1, 4096))};
+            .group = static_cast<int>(integer(object, "group", 1, 4096)),
+            .is_dependent = object.value("dependent", Json()) == true};
   for (const Count& count : kCounts) {
     if (!object.contains(count.name)) continue;
     work.*count.value = number(object, count.name, 0, kMostCounted);

@@ -36,6 +36,8 @@ struct Work {
   int64_t pieces = 1;  // the equal, indivisible pieces in which the SMs share the load
   int group = 1;       // SMs take them in groups of this many, and those left over stay idle
 
+  bool is_dependent = false;  // its launch overlaps the kernel before it
+
   Work& operator+=(const Work& other);  // over the same pieces
   bool operator==(const Work&) const = default;
 };

@@ -16,10 +16,6 @@ constexpr std::string_view kFieldPrefix = "key.";
 
 }  // namespace
 
-const char* name_of(Evidence evidence) {
-  return evidence == Evidence::kMeasured ? "measured" : "estimated";
-}
-
 std::string encode_entry(const CacheEntry& entry) {
   std::vector<std::string> sections = {"workload", entry.key.workload,
                                        "evidence", name_of(entry.evidence),

@@ -24,13 +24,10 @@ struct CacheKey {
 // The field that names the model of GPU on which a winner was measured.
 inline constexpr const char* kGpuField = "GPU";
 
-enum class Evidence { kEstimated, kMeasured };
-const char* name_of(Evidence evidence);
-
 struct CacheEntry {
   CacheKey key;
   Program program;
-  Evidence evidence = Evidence::kEstimated;
+  Evidence evidence = Evidence::kEstimated;  // or kMeasured
   double time_ms = 0;
   std::string details;  // the tuner's own JSON text, kept byte for byte
 

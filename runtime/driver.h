@@ -54,7 +54,8 @@ namespace kgen::runtime {
   X(cuFuncSetAttribute)          \
   X(cuTensorMapEncodeIm2col)     \
   X(cuTensorMapEncodeTiled)      \
-  X(cuLaunchKernel)
+  X(cuLaunchKernel)              \
+  X(cuLaunchKernelEx)
 
 struct DriverApi {
 #define KGEN_DECLARE(name) decltype(&::name) name = nullptr;

@@ -117,16 +117,22 @@ void check_overlaps(const Program& program, const Call& call) {
   }
 }
 
-bool is_read_by_launches(const Program& program, int weight_index) {
-  for (const Launch& launch : program.launches) {
-    for (const Argument& argument : launch.arguments) {
-      const auto* map = std::get_if<TensorMap>(&argument);
-      const auto* pointer = map ? &map->base : std::get_if<Pointer>(&argument);
-      if (pointer && pointer->space == Space::kWeight && pointer->index == weight_index)
-        return true;
-    }
-  }
-  return false;
+CUresult launch_dependently(const Driver& driver, CUfunction kernel, const Launch& launch,
+                            unsigned blocks, CUstream stream, void** parameters) {
+  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                             .value = {.programmaticStreamSerializationAllowed = 1}};
+  const CUlaunchConfig config = {
+      .gridDimX = blocks,
+      .gridDimY = 1,
+      .gridDimZ = 1,
+      .blockDimX = static_cast<unsigned>(launch.threads),
+      .blockDimY = 1,
+      .blockDimZ = 1,
+      .sharedMemBytes = static_cast<unsigned>(launch.dynamic_shared_bytes),
+      .hStream = stream,
+      .attrs = &early,
+      .numAttrs = 1};
+  return driver->cuLaunchKernelEx(&config, kernel, parameters, nullptr);
 }
 
 }  // namespace
@@ -138,6 +144,7 @@ struct LoadedProgram::Addresses {
   std::span<const CUdeviceptr> outputs;
   CUdeviceptr workspace = 0;
   CUdeviceptr packed = 0;
+  std::span<const CUdeviceptr> copies;
 
   CUdeviceptr of(const Pointer& pointer) const {
     const int64_t offset = pointer.offset_bytes.at(batch);
@@ -146,6 +153,7 @@ struct LoadedProgram::Addresses {
       case Space::kWeight: return weights[pointer.index] + offset;
       case Space::kOutput: return outputs[pointer.index] + offset;
       case Space::kWorkspace: return workspace + offset;
+      case Space::kCopy: return copies[pointer.index] + offset;
       case Space::kPacked: break;
     }
     return packed + offset;
@@ -160,16 +168,29 @@ LoadedProgram::LoadedProgram(const Context& context, Program program)
   for (const Module& module : program_.modules) {
     modules_.push_back(load_module(context.driver(), module));
   }
-  for (const Launch& launch : program_.bind_launches) bind_kernels_.push_back(load_kernel(launch));
+  if (const std::optional<MergedBinds>& merged = program_.merged_binds) {
+    modules_.push_back(load_module(context.driver(), merged->module));
+    for (const MergedBinds::Launch& launch : merged->launches)
+      bind_kernels_.push_back(find_kernel(modules_.back(), launch.kernel));
+  } else {
+    for (const Launch& launch : program_.bind_launches)
+      bind_kernels_.push_back(load_kernel(launch));
+  }
   for (const Launch& launch : program_.launches) kernels_.push_back(load_kernel(launch));
+}
+
+CUfunction LoadedProgram::find_kernel(const Owned<CUmodule>& module,
+                                      const std::string& name) const {
+  const Driver& driver = context_.driver();
+  CUfunction kernel = nullptr;
+  driver.check(driver->cuModuleGetFunction(&kernel, module.get(), name.c_str()),
+               "find kernel " + name);
+  return kernel;
 }
 
 CUfunction LoadedProgram::load_kernel(const Launch& launch) const {
   const Driver& driver = context_.driver();
-  CUfunction kernel = nullptr;
-  driver.check(
-      driver->cuModuleGetFunction(&kernel, modules_[launch.module].get(), launch.kernel.c_str()),
-      "find kernel " + launch.kernel);
+  CUfunction kernel = find_kernel(modules_[launch.module], launch.kernel);
   // Static shared memory counts towards the 48 KiB that need no opt-in, so opt in for any amount.
   if (const int bytes = most_shared_bytes(program_, launch); bytes > 0) {
     driver.check(
@@ -185,7 +206,7 @@ CUfunction LoadedProgram::load_kernel(const Launch& launch) const {
 
 LoadedProgram::Addresses LoadedProgram::checked_addresses(const WeightSet& weights,
                                                           const Call& call) const {
-  if (weights.program_ != this) {
+  if (std::ranges::count(weights.programs_, this) == 0) {
     throw InputError(
         kgen::format("the weight set was made for another program than {}", program_.name));
   }
@@ -212,7 +233,9 @@ LoadedProgram::Addresses LoadedProgram::checked_addresses(const WeightSet& weigh
 void LoadedProgram::launch(const WeightSet& weights, const Call& call) const {
   const Addresses addresses = checked_addresses(weights, call);
   for (size_t index = 0; index < kernels_.size(); ++index) {
-    enqueue(program_.launches[index], kernels_[index], addresses, call.stream);
+    const Launch& launch = program_.launches[index];
+    enqueue(launch, kernels_[index], addresses, call.stream,
+            index > 0 && launch.awaits_earlier.value_or(false));
   }
 }
 
@@ -221,17 +244,33 @@ void LoadedProgram::launch_one(size_t index, const WeightSet& weights, const Cal
   enqueue(program_.launches[index], kernels_[index], checked_addresses(weights, call), call.stream);
 }
 
-void LoadedProgram::pack(std::span<const CUdeviceptr> weights, CUdeviceptr arena,
+void LoadedProgram::bind(std::span<const CUdeviceptr> weights, WeightSet& set,
                          CUstream stream) const {
-  const Addresses addresses{.batch = program_.batch, .weights = weights, .packed = arena};
+  const Driver& driver = context_.driver();
+  const Addresses addresses{.batch = program_.batch,
+                            .weights = weights,
+                            .packed = set.packed_.address(),
+                            .copies = set.addresses_};
   for (size_t index = 0; index < bind_kernels_.size(); ++index) {
-    enqueue(program_.bind_launches[index], bind_kernels_[index], addresses, stream);
+    if (!program_.merged_binds) {
+      enqueue(program_.bind_launches[index], bind_kernels_[index], addresses, stream);
+      continue;
+    }
+    const MergedBinds::Launch& launch = program_.merged_binds->launches[index];
+    std::ranges::transform(launch.addresses, set.table_.begin(),
+                           [&](const Pointer& pointer) { return addresses.of(pointer); });
+    void* table = set.table_.data();
+    const CUresult result =
+        driver->cuLaunchKernel(bind_kernels_[index], launch.blocks, 1, 1, launch.threads, 1, 1, 0,
+                               stream, &table, nullptr);
+    if (result != CUDA_SUCCESS) driver.fail(result, "run kernel " + launch.kernel);
   }
 }
 
 void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses,
-                            CUstream stream) const {
+                            CUstream stream, bool is_dependent) const {
   const Driver& driver = context_.driver();
+
   // The driver copies the values before it returns, so they can live on the stack.
   CUtensorMap maps[Launch::kMaxTensorMaps];
   CUdeviceptr pointers[Launch::kMaxArguments];
@@ -255,38 +294,47 @@ void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addre
 
   const int64_t blocks = launch.grid.blocks(batch, context_.device().sm_count);
   const CUresult result =
-      driver->cuLaunchKernel(kernel, blocks, 1, 1, launch.threads, 1, 1,
-                             launch.dynamic_shared_bytes, stream, parameters, nullptr);
+      is_dependent
+          ? launch_dependently(driver, kernel, launch, blocks, stream, parameters)
+          : driver->cuLaunchKernel(kernel, blocks, 1, 1, launch.threads, 1, 1,
+                                   launch.dynamic_shared_bytes, stream, parameters, nullptr);
   if (result != CUDA_SUCCESS) driver.fail(result, "run kernel " + launch.kernel);
 }
 
-WeightSet::WeightSet(const LoadedProgram& program, std::span<const CUdeviceptr> weights,
-                     CUstream stream)
-    : program_(&program), packed_(program.context_, program.program().packed_bytes) {
-  const Program& description = program.program();
-  for (int index = 0; index < std::ssize(description.weights); ++index) {
-    const int64_t bytes = is_read_by_launches(description, index)
-                              ? description.bytes_at(description.weights[index], description.batch)
-                              : 0;
-    addresses_.push_back(copies_.emplace_back(program.context_, bytes).address());
+WeightSet::WeightSet(std::vector<const LoadedProgram*> programs,
+                     std::span<const CUdeviceptr> weights, CUstream stream)
+    : programs_(std::move(programs)),
+      packed_(program().context_, program().program_.packed_bytes),
+      table_(MergedBinds::Launch::kMaxAddresses) {
+  const Context& context = program().context_;
+  const Program& first = program().program_;
+  for (int index = 0; index < std::ssize(first.weights); ++index) {
+    bool is_read = false, is_merged = false;
+    for (const LoadedProgram* each : programs_) {
+      if (!each->program_.is_read_by_launches(index)) continue;
+      is_read = true;
+      is_merged |= each->program_.merged_binds.has_value();
+    }
+    const int64_t bytes = is_read ? first.bytes_at(first.weights[index], first.batch) : 0;
+    addresses_.push_back(copies_.emplace_back(context, bytes).address());
+    if (is_read && !is_merged) copied_singly_.push_back(index);
   }
   update(weights, stream);
-  const Driver& driver = program.context_.driver();
-  driver.check(driver->cuStreamSynchronize(stream), "pack the weights of " + description.name);
+  const Driver& driver = context.driver();
+  driver.check(driver->cuStreamSynchronize(stream), "pack the weights of " + first.name);
 }
 
 void WeightSet::update(std::span<const CUdeviceptr> weights, CUstream stream) {
-  const std::vector<TensorInfo>& tensors = program_->program().weights;
-  const Driver& driver = program_->context_.driver();
+  const std::vector<TensorInfo>& tensors = program().program_.weights;
+  const Driver& driver = program().context_.driver();
   check_addresses("weight", tensors, weights);
-  for (size_t index = 0; index < weights.size(); ++index) {
+  for (const int index : copied_singly_) {
     const Buffer& copy = copies_[index];
-    if (copy.bytes() == 0) continue;
     const CUresult result =
         driver->cuMemcpyDtoDAsync(copy.address(), weights[index], copy.bytes(), stream);
     if (result != CUDA_SUCCESS) driver.fail(result, "copy weight " + tensors[index].name);
   }
-  program_->pack(weights, packed_.address(), stream);
+  for (const LoadedProgram* each : programs_) each->bind(weights, *this, stream);
 }
 
 }  // namespace kgen::runtime

@@ -45,16 +45,17 @@ class LoadedProgram {
   friend class WeightSet;
   struct Addresses;
 
+  CUfunction find_kernel(const Owned<CUmodule>& module, const std::string& name) const;
   CUfunction load_kernel(const Launch& launch) const;
   Addresses checked_addresses(const WeightSet& weights, const Call& call) const;
-  void pack(std::span<const CUdeviceptr> weights, CUdeviceptr arena, CUstream stream) const;
-  void enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses,
-               CUstream stream) const;
+  void bind(std::span<const CUdeviceptr> weights, WeightSet& set, CUstream stream) const;
+  void enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses, CUstream stream,
+               bool is_dependent = false) const;
 
   const Context& context_;
   Program program_;
   std::vector<Owned<CUmodule>> modules_;
-  std::vector<CUfunction> bind_kernels_;
+  std::vector<CUfunction> bind_kernels_;  // the merged ones, where there are such
   std::vector<CUfunction> kernels_;
 };
 
@@ -64,9 +65,13 @@ class WeightSet {
   // `weights` are on the device, in the program's order. Waits for `stream`: once made, the set is
   // ready on every stream and no longer needs the caller's tensors.
   WeightSet(const LoadedProgram& program, std::span<const CUdeviceptr> weights,
-            CUstream stream = nullptr);
+            CUstream stream = nullptr)
+      : WeightSet(std::vector{&program}, weights, stream) {}
+  // For several programs that share an arena; see program/shared_arena.h.
+  WeightSet(std::vector<const LoadedProgram*> programs, std::span<const CUdeviceptr> weights,
+            CUstream stream);
 
-  const LoadedProgram& program() const { return *program_; }
+  const LoadedProgram& program() const { return *programs_.front(); }
 
   // Queues the packing of other values into the same memory. It neither allocates nor synchronises.
   void update(std::span<const CUdeviceptr> weights, CUstream stream);
@@ -74,10 +79,12 @@ class WeightSet {
  private:
   friend class LoadedProgram;
 
-  const LoadedProgram* program_;
+  std::vector<const LoadedProgram*> programs_;
   Buffer packed_;
   std::vector<Buffer> copies_;          // of each weight; empty unless launches read it as it is
   std::vector<CUdeviceptr> addresses_;  // of the copies
+  std::vector<int> copied_singly_;      // the weights that no merged bind copies
+  std::vector<CUdeviceptr> table_;      // room for the addresses that a merged bind takes
 };
 
 }  // namespace kgen::runtime

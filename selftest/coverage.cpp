@@ -146,7 +146,8 @@ Traits traits_of(const codegen::Variant& variant) {
       }
     } else if (kernel.source == ir::Source::kContraction) {
       const codegen::DirectTile tile = codegen::direct_tile(plan.graph, plan.graph[kernel.root()]);
-      traits.insert(!tile.is_depthwise            ? product
+      traits.insert(!tile.patch                   ? product
+                    : tile.taps_at_once           ? "depthwise, with a large filter"
                     : tile.has_channels_innermost ? "depthwise, channels-last"
                                                   : "depthwise");
     } else if (codegen::transposing_layout(plan.graph, kernel)) {

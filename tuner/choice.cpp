@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/merge_binds.h"
 #include "codegen/tensor/effort.h"
 #include "support/error.h"
 #include "tuner/base/segment_work.h"
@@ -137,6 +138,8 @@ Tuned assemble(std::vector<std::optional<Tuned>> parts, const Workload& workload
   for (std::optional<Tuned>& part : parts) all.push_back(std::move(part.value()));
   Tuned whole = link(outline(workload.graph, segments, setup.device.target), std::move(all));
   label(whole.program, workload);
+  if (whole.program.linkage)
+    codegen::merge_binds(whole.program, setup.device.target.compute_capability);
   // A name that stands for the whole stays as it was given.
   if (setup.variants.size() == 1 && setup.variants[0].find('=') == std::string::npos) {
     whole.record.variant = setup.variants[0];

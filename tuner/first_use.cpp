@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "codegen/merge_binds.h"
 #include "runtime/program/program_file.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -21,6 +22,7 @@ namespace {
 runtime::CacheKey key_of_pass(runtime::Program program, int64_t batch, const Device& device) {
   program.name.clear();
   program.fixed_batch.reset();
+  program.chain_digest.reset();
   for (auto* tensors : {&program.inputs, &program.weights, &program.outputs}) {
     for (size_t i = 0; i < tensors->size(); ++i) (*tensors)[i].name = std::to_string(i);
   }
@@ -104,6 +106,8 @@ Choice prove_on_gpu(Choice choice, int64_t batch, const Workload& workload, cons
 
   Tuned mended = link(choice, std::move(parts));
   label(mended.program, workload);
+  if (choice.program.merged_binds)
+    codegen::merge_binds(mended.program, device.target.compute_capability);
   return {std::move(mended), Choice::Source::kFallback, std::move(choice.segments)};
 }
 

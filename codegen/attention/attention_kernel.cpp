@@ -79,6 +79,8 @@ class AttentionWriter {
       code_.constant("unsigned", name, value);
     };
     code_.line("using Element = {};", cuda_name(type_));
+    number("kCluster", 1);
+    number("kSlices", 1);
     number("kTeams", 1);
     number("kTeamThreads", layout_.threads);
     number("kConsumerRegisters", design_.registers.consumer);

@@ -60,7 +60,7 @@ class AttentionSource final : public Source {
 
   SourceTraits traits() const override {
     return {.product = runtime::Product::kWgmma,
-            .headers = {"async", "product", "feed", "mainloop", "attention"},
+            .headers = {"async", "panels", "product", "feed", "mainloop", "attention"},
             .tile_name = design_.tile.name(),
             .tile_parameters = design_.tile.parameters()};
   }

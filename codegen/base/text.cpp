@@ -52,11 +52,19 @@ void Signature::writes(std::string_view name, runtime::Pointer pointer, ElementT
 }
 
 void Signature::open_kernel(Code& code, runtime::Launch& launch) const {
-  // ptxas ignores `setmaxnreg` unless the bounds name the blocks on an SM too.
-  code.line("extern \"C\" __global__ __launch_bounds__({}{})", launch.threads,
-            launch.grid.persistent ? ", 1" : "");
-  code.open(kgen::format("void {}({})", launch.kernel, join(declarations_, ", ")));
+  if (cluster_blocks_ > 1) launch.cluster_blocks = cluster_blocks_;
   launch.arguments = arguments_;
+  code.open(kgen::format("{}{})", kernel_head(launch), join(declarations_, ", ")));
+  code.line("await_earlier_launches();");
+}
+
+std::string kernel_head(const runtime::Launch& launch) {
+  // ptxas ignores `setmaxnreg` unless the bounds name the blocks on an SM too.
+  return kgen::format(
+      "extern \"C\" __global__ __launch_bounds__({}{}){}\nvoid {}(", launch.threads,
+      launch.grid.persistent ? ", 1" : "",
+      launch.cluster_blocks ? kgen::format(" __cluster_dims__({})", *launch.cluster_blocks) : "",
+      launch.kernel);
 }
 
 }  // namespace kgen::codegen

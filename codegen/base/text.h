@@ -37,9 +37,14 @@ class Code {
 std::string float_literal(double value);
 std::string_view cuda_name(ElementType type);  // in device/math.cuh
 
+// A kernel's definition up to its first parameter.
+std::string kernel_head(const runtime::Launch& launch);
+
 // A kernel's parameters, kept in step with the arguments of its launch.
 class Signature {
  public:
+  explicit Signature(int cluster_blocks = 1) : cluster_blocks_(cluster_blocks) {}
+
   void add(std::string declaration, runtime::Argument argument);
   void reads(std::string_view name, runtime::Pointer pointer,
              ElementType type = ElementType::kFp32);
@@ -50,6 +55,7 @@ class Signature {
   void open_kernel(Code& code, runtime::Launch& launch) const;
 
  private:
+  int cluster_blocks_;
   std::vector<std::string> declarations_;
   std::vector<runtime::Argument> arguments_;
 };

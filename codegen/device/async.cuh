@@ -55,6 +55,16 @@ struct Barrier {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address) : "memory");
   }
 
+  // At the same place in a block of the cluster.
+  __device__ void arrive_in(unsigned block, bool enabled) const {
+    asm volatile(
+        "{ .reg .pred p; .reg .u32 there; setp.ne.u32 p, %2, 0;\n"
+        "@p mapa.shared::cluster.u32 there, %0, %1;\n"
+        "@p mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(address),
+        "r"(block), "r"(+enabled)
+        : "memory");
+  }
+
   // Arrives, and keeps the phase open until bulk copies of this many bytes have landed.
   __device__ void arrive_expecting(unsigned bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
@@ -97,6 +107,26 @@ __device__ __forceinline__ void copy_bulk(unsigned to, const float* from, unsign
           "r"(to),
       "l"(from), "r"(bytes), "r"(landed.address)
       : "memory");
+}
+
+// To the same place in each of the cluster's kBlocks, where it completes on that block's barrier.
+template <unsigned kBlocks>
+__device__ __forceinline__ void multicast_bulk(unsigned to, const float* from, unsigned bytes,
+                                               Barrier landed) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(landed.address),
+      "h"(static_cast<unsigned short>((1 << kBlocks) - 1))
+      : "memory");
+}
+
+// Like `__syncthreads`, for all of a cluster's threads. Its other blocks may then use the barriers
+// that were set up before.
+__device__ __forceinline__ void sync_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  asm volatile("barrier.cluster.arrive;" ::: "memory");
+  asm volatile("barrier.cluster.wait;" ::: "memory");
 }
 
 // A box of the tensor, from `at`, innermost axis first. What lies outside the tensor is zero.

@@ -253,14 +253,14 @@ __device__ __forceinline__ void attend(const TensorMap& query, const TensorMap& 
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Tile::kProducerRegisters));
     }
     if (threadIdx.x > Tile::kTeamThreads) return;
-    for_each_tile<Tile>(0, batch,
-                        [&](unsigned tile) KGEN_INLINE { team.produce(query, key, value, tile); });
+    for_each_tile<Tile>(
+        0, batch, [&](unsigned tile, bool) KGEN_INLINE { team.produce(query, key, value, tile); });
   } else {
     if constexpr (kSharesRegisters) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Tile::kConsumerRegisters));
     }
     const Team<Tile::kTeamThreads> members{threadIdx.x};
-    for_each_tile<Tile>(0, batch, [&](unsigned tile) KGEN_INLINE {
+    for_each_tile<Tile>(0, batch, [&](unsigned tile, bool) KGEN_INLINE {
       float acc[Tile::kAccumulators] = {};
       team.consume(acc, tile, warpgroup, [&](float* scores, unsigned step) KGEN_INLINE {
         score_maps(scores, tile, step, members);

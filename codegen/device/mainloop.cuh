@@ -52,13 +52,23 @@ struct Cursor {
 // differ by one tile at most, and the tiles in flight find their halos in L2. A tile's number has
 // its slice of the channels as the lowest digit; a block with resident weights keeps to one slice,
 // since the grid is a multiple of their number.
+//
+// The blocks of a cluster take tiles of one slice, in step, so that they can share its weights.
+// Where too few are left, a block repeats its neighbour's, and is told that its tile is spare.
 template <typename Tile, typename Body>
 __device__ __forceinline__ void for_each_tile(unsigned team, unsigned batch, Body body) {
-  const unsigned tiles = Tile::tile_count(batch);
-#pragma unroll 1
-  for (unsigned tile = team * gridDim.x + blockIdx.x; tile < tiles;
-       tile += Tile::kTeams * gridDim.x) {
-    body(tile);
+  constexpr unsigned kCluster = Tile::kCluster, kSlices = Tile::kSlices;
+  const unsigned tiles = Tile::tile_count(batch), pieces = tiles / kSlices;
+  const unsigned turns = kCluster == 1 ? tiles : (pieces + kCluster - 1) / kCluster * kSlices;
+  const unsigned clusters = gridDim.x / kCluster;
+  for (unsigned turn = team * clusters + blockIdx.x / kCluster; turn < turns;
+       turn += Tile::kTeams * clusters) {
+    if constexpr (kCluster == 1) {
+      body(turn, false);
+    } else {
+      const unsigned piece = turn / kSlices * kCluster + blockIdx.x % kCluster;
+      body(min(piece, pieces - 1) * kSlices + turn % kSlices, piece >= pieces);
+    }
   }
 }
 
@@ -91,7 +101,7 @@ struct Producer {
     const bool starts_next_team = team + 1 < Tile::kTeams && thread == 0;
     unsigned stages = 0;
     Cursor<Tile::kRingDepth> cursor;
-    for_each_tile<Tile>(team, batch, [&](unsigned tile) KGEN_INLINE {
+    for_each_tile<Tile>(team, batch, [&](unsigned tile, bool) KGEN_INLINE {
       const Box origin = Tile::origin(tile);
 #pragma unroll 1
       for (unsigned step = 0; step < Tile::kSteps; ++step) {
@@ -106,6 +116,11 @@ struct Producer {
     });
     shared.ready(team + 1).arrive(starts_next_team && stages < kHeadStart);
     if constexpr (!Tile::kTma) wait_for_copies();
+
+    // The block must outlive its neighbour's last arrivals.
+    for (unsigned i = 0; Tile::kCluster > 1 && i < Tile::kRingDepth; ++i, cursor.advance()) {
+      shared.empty(team, cursor.slot).wait(cursor.lap ^ 1);
+    }
   }
 
  private:
@@ -133,7 +148,12 @@ struct Producer {
     if constexpr (Tile::kWgmma) {
       if (thread > 0) return;
       landed.arrive_expecting(4 * floats);
-      copy_bulk(to, from, 4 * floats, landed);
+      if constexpr (Tile::kCluster == 1) {
+        copy_bulk(to, from, 4 * floats, landed);
+      } else {
+        const unsigned share = floats / Tile::kCluster, first = blockIdx.x % Tile::kCluster * share;
+        multicast_bulk<Tile::kCluster>(to + 4 * first, from + first, 4 * share, landed);
+      }
     } else {
       for (unsigned i = 4 * thread; i < floats; i += 4 * kThreads)
         copy_async<16>(to + 4 * i, from + i);
@@ -183,10 +203,15 @@ struct Ring {
     return {pixels, shared.base, step * Tile::kStepPanels + first_panel};
   }
 
-  // Gives back the oldest stage that is held.
+  // Gives back the oldest stage that is held, to each producer that fills it.
   __device__ void release(bool enabled = true) {
     __syncwarp();
-    shared.empty(team, tail.slot).arrive(enabled && threadIdx.x % 32 == 0);
+    const unsigned lane = threadIdx.x % 32;
+    if constexpr (Tile::kCluster == 1) {
+      shared.empty(team, tail.slot).arrive(enabled && lane == 0);
+    } else {
+      shared.empty(team, tail.slot).arrive_in(lane, enabled && lane < Tile::kCluster);
+    }
     tail.advance(enabled);
   }
 };
@@ -227,12 +252,16 @@ __device__ __forceinline__ void mainloop(const Input& input, const float* packed
       shared.ready(team).init(team == 0 ? Producer<Tile>::kWeightArrivals : 1);
       for (unsigned slot = 0; slot < Tile::kRingDepth; ++slot) {
         shared.full(team, slot).init(Producer<Tile>::kStageArrivals);
-        shared.empty(team, slot).init(Tile::kTeamThreads / 32);
+        shared.empty(team, slot).init(Tile::kCluster * Tile::kTeamThreads / 32);
       }
     }
     if constexpr (Tile::kWgmma) fence_async_proxy();
   }
-  __syncthreads();
+  if constexpr (Tile::kCluster == 1) {
+    __syncthreads();
+  } else {
+    sync_cluster();
+  }
 
   // The shuffle tells ptxas that a warp's lanes agree, so addresses can live in uniform registers.
   const unsigned team = __shfl_sync(~0u, threadIdx.x / Tile::kTeamThreads, 0);
@@ -253,7 +282,7 @@ __device__ __forceinline__ void mainloop(const Input& input, const float* packed
     Ring<Tile, Sums> ring{shared, team, Tile::thread_offset(members)};
     if constexpr (!Tile::kStreamed) shared.ready(0).wait(0);
 
-    for_each_tile<Tile>(team, batch, [&](unsigned tile) KGEN_INLINE {
+    for_each_tile<Tile>(team, batch, [&](unsigned tile, bool is_spare) KGEN_INLINE {
       const FragmentMaps<Tile, InputMaps> mapped{input_maps, tile, members};
       Sums sums;
       sums.begin_tile();
@@ -261,7 +290,7 @@ __device__ __forceinline__ void mainloop(const Input& input, const float* packed
       for (unsigned step = 0; step < Tile::kSteps; ++step) Tile::step(sums, ring, step, mapped);
       sums.end_tile();
       if constexpr (Tile::kReleasesLate) ring.release();
-      epilogue(sums.acc, tile, members);
+      if (!is_spare) epilogue(sums.acc, tile, members);
     });
   }
 }

@@ -4,6 +4,18 @@
 
 using Offset = unsigned long long;
 
+// A dependent launch may start while the one before it still runs. So each kernel begins with this,
+// which then lets the next one start in turn.
+__device__ __forceinline__ void await_earlier_launches() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+  // ptxas is free to move an `ld.global.nc` above the wait, but not above a branch. This one is
+  // never taken.
+  if (gridDim.y != 1) asm volatile("exit;");
+#endif
+}
+
 template <int kSize>
 struct Floats {
   float at[kSize];
@@ -84,6 +96,33 @@ __device__ __forceinline__ void store(Half* to, bool valid, const float (&v)[kSi
     for (int i = 0; i < kSize; i += 2) words[i / 2] = __uint_as_float(Half::pack(v[i], v[i + 1]));
     store(reinterpret_cast<float*>(to), valid, words);
   }
+}
+
+// The compiler would turn a `?:` of two array elements into an index, and the array into local
+// memory.
+__device__ __forceinline__ float either(bool takes_second, float first, float second) {
+  asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.f32 %0, %1, %0, p; }"
+      : "+f"(first)
+      : "f"(second), "r"(+takes_second));
+  return first;
+}
+
+// Transposes a square of kSize neighbouring lanes by as many values.
+template <int kSize>
+__device__ __forceinline__ Floats<kSize> exchange_lanes(Floats<kSize> v) {
+#pragma unroll
+  for (int bit = 1; bit < kSize; bit *= 2) {
+    const bool is_odd = threadIdx.x & bit;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (i & bit) continue;
+      const float low = v.at[i], high = v.at[i | bit];
+      const float theirs = __shfl_xor_sync(~0u, either(is_odd, high, low), bit);
+      v.at[i] = either(is_odd, low, theirs);
+      v.at[i | bit] = either(is_odd, theirs, high);
+    }
+  }
+  return v;
 }
 
 // Indices and masks go one by one.

@@ -42,18 +42,6 @@ __device__ __forceinline__ Fragment make_fragment(const float (&words)[4], unsig
   return a;
 }
 
-// Where a weight lies, in floats. Unswizzled, a panel is core matrices of 8 rows by 4 terms. Under
-// the 128-byte swizzle, four panels share rows, and a row's 16-byte pieces are XORed with its
-// number.
-template <typename Tile>
-__device__ __forceinline__ constexpr unsigned weight_offset(unsigned panel, unsigned row = 0,
-                                                            unsigned term = 0) {
-  if (Tile::kSwizzledWeights) {
-    return (panel / 4 * Tile::kOutChannels + row) * 32 + ((panel % 4 * 8 + term) ^ row % 8 * 4);
-  }
-  return panel * Tile::kOutChannels * 8 + row / 8 * 64 + term / 4 * 32 + row % 8 * 4 + term % 4;
-}
-
 template <typename Tile>
 struct Wgmma {
   using Weights = unsigned long long;
@@ -122,8 +110,6 @@ struct Tf32Sums : Core {
   static constexpr int kParts = 1;  // panels that hold one panel of weights
   float acc[Tile::kAccumulators] = {};
 
-  __device__ static float part(float x, int) { return round_to_tf32(x); }
-
   __device__ static Fragment fragment(Floats<4> x, unsigned copy = 0, int terms = 8) {
     if constexpr (!Tile::kTma) {  // which rounds as it loads
 #pragma unroll
@@ -176,11 +162,6 @@ struct Fp32Sums : Core {
     typename Core::Weights high, low;
   };
 
-  __device__ static float part(float x, int number) {
-    const float high = round_to_tf32(x);
-    return number == 0 ? high : isfinite(high) ? round_to_tf32(x - high) : 0.0f;
-  }
-
   __device__ static Weights weights(unsigned base, unsigned panel) {
     return {Core::weights(base, panel), Core::weights(base, panel + 1)};
   }
@@ -189,9 +170,9 @@ struct Fp32Sums : Core {
     Floats<4> high, finite_high, low;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      high.at[i] = part(x.at[i], 0);
+      high.at[i] = tf32_part(x.at[i], 0);
       finite_high.at[i] = isfinite(high.at[i]) ? high.at[i] : 0.0f;
-      low.at[i] = part(x.at[i], 1);
+      low.at[i] = tf32_part(x.at[i], 1);
     }
     return {make_fragment(high.at, copy, terms), make_fragment(finite_high.at, copy, terms),
             make_fragment(low.at, copy, terms)};
@@ -215,52 +196,3 @@ struct Fp32Sums : Core {
   }
   __device__ void end_tile() {}
 };
-
-// Which weights make up four terms of a panel: those of one tap and channel, and of the three that
-// follow it along the axis that a fragment's lanes span. A negative tap stands for zeros.
-struct Quad {
-  int tap, channel;
-};
-
-// The output channel of a product's column. A lane has columns 8j + 2q and 8j + 2q + 1, and they
-// are dealt out so that it gets Tile::kChannelRun neighbouring channels, to store as one vector.
-template <typename Tile>
-__device__ __forceinline__ unsigned channel_of(unsigned column) {
-  constexpr unsigned kRun = Tile::kChannelRun;
-  return column / (4 * kRun) * (4 * kRun) + column % 8 / 2 * kRun + column / 8 % (kRun / 2) * 2 +
-         column % 2;
-}
-
-// Rounds a filter and lays it out as shared memory will hold it, one slice of channels after
-// another. For each panel of a step, `quads` has two entries; in 16 bits, then two for the high
-// halves.
-template <typename Layer, typename Tile, typename Sums>
-__device__ void pack_panels(const typename Layer::Filter* filter, const Quad* quads, float* packed,
-                            Offset i) {
-  constexpr unsigned kGroupSlices = Tile::kSlices / Layer::kGroups;
-  constexpr unsigned kWordTerms = 4 / sizeof(typename Tile::Element);
-
-  const unsigned word = i % 8, row = i / 8 % Tile::kOutChannels;
-  const unsigned panel = i / 8 / Tile::kOutChannels % Tile::kSlicePanels;
-  const Offset slice = i / 8 / Tile::kOutChannels / Tile::kSlicePanels;
-  if (slice >= Tile::kSlices) return;
-
-  const unsigned step = panel / Tile::kStepPanels;
-  const auto weight = [&](unsigned half) {
-    const Quad quad =
-        quads[(panel % Tile::kStepPanels / Sums::kParts * kWordTerms + half) * 2 + word / 4];
-    if (quad.tap < 0) return 0.0f;
-    return filter_at<Layer>(filter, slice / kGroupSlices,
-                            slice % kGroupSlices * Tile::kOutChannels + channel_of<Tile>(row),
-                            step / Tile::kLoopedTaps * Tile::kStepInChannels + quad.channel +
-                                word % 4 * Tile::kQuadChannelStride,
-                            step % Tile::kLoopedTaps + quad.tap + word % 4 * Tile::kQuadTapStride);
-  };
-  float& to = packed[slice * Tile::kSlicePanels * Tile::kOutChannels * 8 +
-                     weight_offset<Tile>(panel, row, word)];
-  if constexpr (kWordTerms == 1) {
-    to = Sums::part(weight(0), panel % Sums::kParts);
-  } else {
-    to = __uint_as_float(Tile::Element::pack(weight(0), weight(1)));
-  }
-}

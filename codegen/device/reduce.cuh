@@ -111,6 +111,22 @@ __device__ __forceinline__ void clear(State (&states)[kCount]) {
   for (State& state : states) state = State::identity();
 }
 
+template <typename State>
+__device__ __forceinline__ State from_partner(State state, unsigned bit) {
+#pragma unroll
+  for (float& field : state.field) field = __shfl_xor_sync(~0u, field, bit);
+  return state;
+}
+
+template <typename State>
+__device__ __forceinline__ State either(bool takes_second, State first, const State& second) {
+#pragma unroll
+  for (int i = 0; i < kFields<State>; ++i) {
+    first.field[i] = either(takes_second, first.field[i], second.field[i]);
+  }
+  return first;
+}
+
 // Merges the lanes that differ only in the bits of kLanes. All of them get the result.
 template <unsigned kLanes, typename State, int kCount>
 __device__ __forceinline__ void merge_lanes(State (&states)[kCount]) {
@@ -119,12 +135,7 @@ __device__ __forceinline__ void merge_lanes(State (&states)[kCount]) {
     if (!(kLanes & bit)) continue;
 #pragma unroll
     for (State& state : states) {
-      State other;
-#pragma unroll
-      for (int i = 0; i < kFields<State>; ++i) {
-        other.field[i] = __shfl_xor_sync(~0u, state.field[i], bit);
-      }
-      state = merge(state, other);
+      state = merge(state, from_partner(state, bit));
     }
   }
 }
@@ -140,6 +151,47 @@ __device__ __forceinline__ void merge_lanes(SumExp<kFast> (&states)[kCount]) {
     merge_lanes<kLanes>(sum);
     state = {max[0].value(), sum[0].value()};
   }
+}
+
+// Merges the same lanes, but each gets only its share of the results (a reduce-scatter). The n-th
+// of eight lanes gets n, n + 8, and so on.
+template <unsigned kLanes, typename State, int kCount, int kShare>
+__device__ __forceinline__ void scatter_lanes(const State (&all)[kCount], State (&share)[kShare]) {
+  if constexpr (kLanes == 0) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) share[i] = all[i];
+  } else {
+    constexpr unsigned kBit = kLanes & -kLanes;
+    const bool is_odd = threadIdx.x & kBit;
+    State half[kCount / 2];
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i) {
+      half[i] = merge(either(is_odd, all[2 * i], all[2 * i + 1]),
+                      from_partner(either(is_odd, all[2 * i + 1], all[2 * i]), kBit));
+    }
+    scatter_lanes<kLanes - kBit>(half, share);
+  }
+}
+
+// Gives each of those lanes all the results again.
+template <unsigned kLanes, typename State, int kShare, int kCount>
+__device__ __forceinline__ void gather_lanes(const State (&share)[kShare], State (&all)[kCount]) {
+  unsigned owner = 0;  // counts through the bits of kLanes
+#pragma unroll
+  for (int i = 0; i < kCount; ++i, owner = (owner - kLanes) & kLanes) {
+#pragma unroll
+    for (int field = 0; field < kFields<State>; ++field) {
+      all[i].field[field] = __shfl_sync(~0u, share[i * kShare / kCount].field[field],
+                                        (threadIdx.x % 32 & ~kLanes) | owner);
+    }
+  }
+}
+
+// Kernels that are merged into one share the scratch of each size.
+template <int kFloats>
+__device__ __forceinline__ float* shared_scratch() {
+  __shared__ float scratch[kFloats];
+  return scratch;
 }
 
 // The threads that work on one tile, with their own named barrier and shared memory.
@@ -165,6 +217,16 @@ __device__ __forceinline__ unsigned gather_bits(unsigned x) {
     place *= 2;
   }
   return gathered;
+}
+
+// Of values that all of kLanes hold, the one that goes with this lane's share.
+template <unsigned kLanes, int kCount>
+__device__ __forceinline__ float lanes_own(const float (&values)[kCount]) {
+  float own = values[0];
+#pragma unroll
+  for (int i = 1; i < kCount; ++i)
+    own = either(gather_bits<kLanes>(threadIdx.x) == i, own, values[i]);
+  return own;
 }
 
 // Merges the threads that differ only in the bits of kMask, after merge_lanes has done so within

@@ -2,6 +2,7 @@ kgen_library(
   SOURCES
     emit.cpp emit.h
     epilogue.cpp epilogue.h
+    lane_trades.cpp lane_trades.h
     layout.cpp layout.h
     loop_nests.cpp loop_nests.h
     store_order.cpp store_order.h

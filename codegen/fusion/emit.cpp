@@ -50,7 +50,8 @@ class Emitter {
       is_used[id] = true;
     };
     for (const Value& value : values_) {
-      for (const int operand : value.operands) use(operand, value.factors);
+      for (const int operand : value.operands)
+        use(operand, value.kind == Kind::kState ? value.lifted_factors() : value.factors);
     }
     for (const Store& store : epilogue.stores) use(store.value, {});
   }
@@ -158,32 +159,58 @@ class Emitter {
     return kgen::format("{}.value() * {}", state, float_literal(1 / static_cast<double>(count)));
   }
 
+  // The factors that a scatter takes are the lowest digits.
+  std::string lifted_state(int id, const Coordinates& at) const {
+    const Value& state = values_[id];
+    const Value kept{.factors = state.factors & ~state.scatter.register_set()};
+    return kgen::format("{}[{}]", state_name(id),
+                        (instance_of(layout_, kept, at) << std::popcount(state.scatter.lanes)) +
+                            number_of(layout_, state.scatter.registers, at));
+  }
+
+  std::string merged_state(int id, const Coordinates& at) const {
+    if (!values_[id].stays_scattered()) return lifted_state(id, at);
+    return kgen::format("{}_share[{}]", state_name(id), instance_of(layout_, values_[id], at));
+  }
+
   void declare_state(int id, bool has_loops) {
     const Value& state = values_[id];
     code_.line("{} {}[{}];", state_type(state.node), state_name(id),
-               layout_.count(state.factors & registers_));
+               layout_.count(state.lifted_factors() & registers_));
     if (has_loops) code_.line("clear({});", state_name(id));
   }
 
   void update_state(int id, bool has_loops) {
     const Value& state = values_[id];
     const std::string type = state_type(state.node);
-    layout_.for_each_register(state.factors, layout_.origin(), [&](const Coordinates& at) {
+    layout_.for_each_register(state.lifted_factors(), layout_.origin(), [&](const Coordinates& at) {
       const std::string lifted =
           state.operands.empty()
               ? kgen::format("load_partial<{}>({}, {})", type, address(state.access, at),
                              predicate(state.access.bounds, at))
               : lift(state, type, at);
-      const std::string slot = evaluate(id, at);
+      const std::string slot = lifted_state(id, at);
       code_.line("{} = {};", slot,
                  has_loops ? kgen::format("merge({}, {})", slot, lifted) : lifted);
     });
   }
 
   void merge_threads(int id) {
-    const unsigned threads = layout_.thread_mask(values_[id].reduced), lanes = threads % kWarpLanes;
-    if (lanes != 0) code_.line("merge_lanes<{:#b}>({});", lanes, state_name(id));
-    if (threads != lanes) code_.line("merge_warps<{:#b}>({}, team);", threads, state_name(id));
+    const Value& state = values_[id];
+    const unsigned scattered = state.scatter.lanes;
+    const unsigned threads = layout_.thread_mask(state.reduced) & ~scattered;
+    const unsigned lanes = threads % kWarpLanes;
+    const std::string all = state_name(id), own = scattered ? all + "_share" : all;
+    if (scattered) {
+      code_.line("{} {}[{}];", state_type(state.node), own,
+                 layout_.count(state.lifted_factors() & registers_) >> std::popcount(scattered));
+      code_.line("scatter_lanes<{:#b}>({}, {});", scattered, all, own);
+    }
+    if (lanes != 0) code_.line("merge_lanes<{:#b}>({});", lanes, own);
+    if (threads != lanes) code_.line("merge_warps<{:#b}>({}, team);", threads, own);
+    if (scattered && !state.stays_scattered()) {
+      code_.line("gather_lanes<{:#b}>({}, {});", scattered, own, all);
+    }
   }
 
   std::string lift(const Value& state, const std::string& type, const Coordinates& kept) {
@@ -219,6 +246,24 @@ class Emitter {
     return scopes_.back()[key] = text;
   }
 
+  // A list of the value's instances along a trade's registers.
+  std::string instances(int id, const LaneTrade& trade, const Coordinates& at) {
+    std::vector<std::string> texts(1 << std::popcount(trade.lanes));
+    layout_.for_each_register(trade.register_set(), at, [&](const Coordinates& other) {
+      texts[number_of(layout_, trade.registers, other)] = evaluate(id, other);
+    });
+    return kgen::format("{{{}}}", join(texts, ", "));
+  }
+
+  // A user that was dealt out among lanes takes its own instance of an operand that was not.
+  std::string operand(const Value& user, size_t number, const Coordinates& at) {
+    const int id = user.operands[number];
+    if ((values_[id].factors & user.scatter.register_set()).none()) return evaluate(id, at);
+    return let(
+        "float", "v",
+        kgen::format("lanes_own<{:#b}>({})", user.scatter.lanes, instances(id, user.scatter, at)));
+  }
+
   std::string expression(int id, const Coordinates& at) {
     const Value& value = values_[id];
     const ir::Node& node = graph_[value.node];
@@ -230,8 +275,7 @@ class Emitter {
                    kgen::format("int({})", layout_.text(layout_.at(value.access.offset, at))));
       case Kind::kLoad: return load(value, at);
       case Kind::kSelect: return select(value, at);
-      case Kind::kState:
-        return kgen::format("{}[{}]", state_name(id), instance_of(layout_, value, at));
+      case Kind::kState: return merged_state(id, at);
       case Kind::kFinish: return finish(value.node, evaluate(value.operands[0], at));
       case Kind::kRounded:
         return kgen::format("round_to<{}>({})", cuda_name(node.type),
@@ -240,19 +284,19 @@ class Emitter {
     }
     const ir::Map& map = *node.as<ir::Map>();
     std::vector<std::string> arguments;
-    for (const int operand : value.operands) arguments.push_back(evaluate(operand, at));
+    for (size_t i = 0; i < value.operands.size(); ++i) arguments.push_back(operand(value, i, at));
     for (const double parameter : map.parameters) arguments.push_back(float_literal(parameter));
     return kgen::format("op::{}({})", map.op->name, join(arguments, ", "));
   }
 
   std::string select(const Value& value, const Coordinates& at) {
     const std::string inside = predicate(value.mask, at);
-    const auto operand = [&](size_t number) {
-      return number < value.operands.size() ? evaluate(value.operands[number], at) : "0.0f";
+    const auto choice = [&](size_t number) {
+      return number < value.operands.size() ? operand(value, number, at) : "0.0f";
     };
-    if (inside == "true" || inside == "false") return operand(inside == "true" ? 0 : 1);
-    const std::string within = operand(0);
-    return kgen::format("({} ? {} : {})", inside, within, operand(1));
+    if (inside == "true" || inside == "false") return choice(inside == "true" ? 0 : 1);
+    const std::string within = choice(0);
+    return kgen::format("({} ? {} : {})", inside, within, choice(1));
   }
 
   int64_t register_number(const Value& value, const Coordinates& at) const {
@@ -299,8 +343,7 @@ class Emitter {
     std::vector<std::string> in_table;
     for (const auto& [size, stride] : value.access.indexed_axes) {
       const std::string row =
-          let("unsigned", "i",
-              kgen::format("to_index({})", evaluate(value.operands[in_table.size()], at)));
+          let("unsigned", "i", kgen::format("to_index({})", operand(value, in_table.size(), at)));
       from += kgen::format(" + {} * {}ull", row, stride);
       in_table.push_back(let("bool", "in", kgen::format("{} < {}", row, size)));
     }
@@ -318,13 +361,13 @@ class Emitter {
     const Access& access = store.access;
     layout_.for_each_register(access.offset.variables(), layout_.origin(), [&](const auto& at) {
       const std::string inside = predicate(access.bounds, at, store.idle_threads);
-      const Index offset = layout_.at(access.offset, at);
+      const Index offset = layout_.at(store.held_offset, at);
       if (inside == "false") return;
       elements.push_back({layout_.text(offset.without_constant()), offset, inside, at});
     });
-    return gather_vectors(
-        std::move(elements),
-        access.tensor.is_partials ? 1 : widest_vector(graph_[access.tensor.node].type));
+    int64_t widest = access.tensor.is_partials ? 1 : widest_vector(graph_[access.tensor.node].type);
+    if (store.exchange.lanes) widest = std::min(widest, access.vector_elements);
+    return gather_vectors(std::move(elements), widest);
   }
 
   void load_ahead(const std::vector<int>& loads, const StoredVector& vector) {
@@ -336,6 +379,15 @@ class Emitter {
         scopes_.back()[key] = text;
       }
     }
+  }
+
+  std::string stored_value(const Store& store, const Coordinates& at) {
+    if (!store.exchange.lanes) return evaluate(store.value, at);
+    const std::string exchanged =
+        let("auto", "e",
+            kgen::format("exchange_lanes<{}>({})", 1 << std::popcount(store.exchange.lanes),
+                         instances(store.value, store.exchange, at)));
+    return kgen::format("{}.at[{}]", exchanged, number_of(layout_, store.exchange.registers, at));
   }
 
   void store_registers(const Store& store, const std::string& destination) {
@@ -353,9 +405,9 @@ class Emitter {
       while (loaded < std::min(i + lookahead, vectors.size())) load_ahead(loads, vectors[loaded++]);
       std::vector<std::string> texts;
       for (const StoredElement& element : vectors[i])
-        texts.push_back(evaluate(store.value, element.at));
+        texts.push_back(stored_value(store, element.at));
       const StoredElement& head = vectors[i].front();
-      const std::string to = address(destination, head.offset);
+      const std::string to = address(destination, layout_.at(store.access.offset, head.at));
       if (store.access.tensor.is_partials) {
         code_.line("store_partial({}, {}, {});", to, head.inside, texts[0]);
       } else {

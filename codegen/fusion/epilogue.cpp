@@ -7,6 +7,7 @@
 #include <set>
 
 #include "codegen/base/arithmetic.h"
+#include "codegen/fusion/lane_trades.h"
 #include "ir/code_size.h"
 #include "ir/strides.h"
 #include "ir/view.h"
@@ -133,7 +134,10 @@ class Builder {
     }
     to.bounds = std::move(bounds);
     epilogue_.stores.push_back(
-        {value, to, ((1u << bits_for(layout_.threads)) - 1) & ~layout_.thread_mask(spanned)});
+        {.value = value,
+         .access = to,
+         .idle_threads = ((1u << bits_for(layout_.threads)) - 1) & ~layout_.thread_mask(spanned),
+         .held_offset = to.offset});
   }
 
   void store_repeats(NodeId id, const ir::Shape& repeats) {
@@ -350,6 +354,12 @@ std::string Tensor::name() const {
   return kgen::format("{}{}", is_partials ? "partials" : "t", node);
 }
 
+VariableSet LaneTrade::register_set() const {
+  VariableSet set;
+  for (const int id : registers) set.set(id);
+  return set;
+}
+
 int field_count(ir::State state) {
   return state == ir::State::kMoments ? 3 : state == ir::State::kSumExp ? 2 : 1;
 }
@@ -384,7 +394,9 @@ std::optional<std::string> why_unfit(const ir::Graph& graph, const ir::Kernel& k
 }
 
 Epilogue make_epilogue(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout) {
-  return Builder(graph, kernel, layout).run();
+  Epilogue epilogue = Builder(graph, kernel, layout).run();
+  trade_with_lanes(graph, layout, epilogue);
+  return epilogue;
 }
 
 Epilogue make_update(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout,
@@ -414,6 +426,13 @@ std::vector<int> loads_behind(const std::vector<Value>& values, std::vector<int>
   return loads;
 }
 
+int64_t number_of(const Layout& layout, const std::vector<int>& factors, const Coordinates& at) {
+  int64_t number = 0;
+  for (const int id : llvm::reverse(factors))
+    number = number * layout.factors()[id].extent + at[id];
+  return number;
+}
+
 int64_t instance_of(const Layout& layout, const Value& value, const Coordinates& at) {
   int64_t number = 0;
   for (size_t id = layout.factors().size(); id-- > 0;) {
@@ -439,7 +458,9 @@ int64_t code_size(const ir::Graph& graph, const Layout& layout, const Value& val
   if (value.kind == Kind::kSelect || value.kind == Kind::kPosition) each = 2;
   if (value.kind == Kind::kMap)
     each = ir::code_size(*graph[value.node].as<ir::Map>(), graph.precision);
-  return each * layout.count((value.factors | value.reduced) & layout.at_level(Level::kRegister));
+  const VariableSet factors =
+      value.kind == Kind::kState ? value.lifted_factors() | value.reduced : value.factors;
+  return each * layout.count(factors & layout.at_level(Level::kRegister));
 }
 
 SlotCounts slot_counts(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout) {

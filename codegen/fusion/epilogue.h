@@ -36,6 +36,15 @@ struct Access {
   std::vector<IndexedAxis> indexed_axes;  // one for each operand of the load
 };
 
+// Register factors that trade places with bits of a lane's number. Both are read as the digits of
+// one number, the lowest first. See lane_trades.h.
+struct LaneTrade {
+  std::vector<int> registers;
+  unsigned lanes = 0;
+
+  ir::VariableSet register_set() const;
+};
+
 struct Value {
   enum class Kind {
     kAccumulator,  // given by the source, in `acc`
@@ -57,12 +66,25 @@ struct Value {
   Access access;            // what a load reads, or a state without an operand
   ir::VariableSet reduced;  // the factors that a state merges
   std::vector<Bound> mask;  // the elements that a state takes, or a selection
+
+  // Of a state: each of these lanes merges only some instances, and may get the others back. If it
+  // does not, the state's users have the same trade, and its registers are gone from their
+  // `factors`.
+  LaneTrade scatter;
+
+  bool stays_scattered() const { return scatter.lanes && !factors[scatter.registers.front()]; }
+  // As they are before the scatter.
+  ir::VariableSet lifted_factors() const { return factors | scatter.register_set(); }
 };
 
 struct Store {
   int value = 0;
   Access access;
   unsigned idle_threads = 0;  // threads with any of these bits hold copies, and do not write
+
+  // The lanes exchange values before they store, and `access` says where those then lie.
+  LaneTrade exchange;
+  ir::Index held_offset;  // where they lay before
 };
 
 struct Epilogue {
@@ -95,6 +117,9 @@ struct Update {
 
 // A kernel of maps with a dim for each axis of the root, for such an update.
 ir::Kernel maps_kernel(const ir::Graph& graph, ir::NodeId root, std::vector<ir::NodeId> loads);
+
+// The number that some register factors have at these coordinates, as digits with the lowest first.
+int64_t number_of(const Layout& layout, const std::vector<int>& factors, const Coordinates& at);
 
 // The loads that these values need, short of those that reach them only through a state.
 std::vector<int> loads_behind(const std::vector<Value>& values, std::vector<int> users);

@@ -23,6 +23,7 @@ constexpr double kUnpackSlots = 1.5;  // for each 16-bit element that is loaded
 constexpr double kPackSlots = 0.5;    // or stored
 constexpr double kFinishSlots = 8;    // a division or a logarithm
 constexpr double kLoopSlots = 2;
+constexpr double kTradeSlots = 4;     // a shuffle, and to select what it takes and gives
 constexpr double kSelectSlots = 1.5;  // with its share of a comparison
 constexpr double kIndexSlots = 6;     // to convert one, test it and add it to an address
 constexpr double kSetupSlots = 30;    // a thread's factors, pointers and predicates
@@ -102,13 +103,21 @@ class Counter {
     if (nest.store) {
       count_value(nest.store->value, steps, scope);
       count_access(nest.store->access, steps, /*is_store=*/true);
+      const double shuffles = steps * registers(nest.store->held_offset.variables()) / 2 *
+                              std::popcount(nest.store->exchange.lanes);
+      issue_slots += shuffles * kTradeSlots;
+      wavefronts += shuffles;
     }
   }
 
   void count_value(int id, double times, std::set<int>& in_scope) {
     const Value& value = values_[id];
     if (value.kind == Value::Kind::kState || !in_scope.insert(id).second) return;
-    for (const int operand : value.operands) count_value(operand, times, in_scope);
+    for (const int operand : value.operands) {
+      count_value(operand, times, in_scope);
+      const bool is_picked = (values_[operand].factors & value.scatter.register_set()).any();
+      if (is_picked) issue_slots += times * registers(values_[operand].factors);
+    }
     if (value.kind == Value::Kind::kLoad) count_access(value.access, times);
     if (value.kind == Value::Kind::kFinish && has_costly_finish(graph_[value.node])) {
       issue_slots += times * registers(value.factors) * kFinishSlots;
@@ -206,21 +215,24 @@ class Counter {
   void count_state(const Value& value, double times, double steps) {
     const ir::State state = ir::state_of(graph_, value.node).state;
     const StateCost cost = cost_of(state);
-    const unsigned threads = layout_.thread_mask(value.reduced);
-    const double instances = registers(value.factors);
+    const unsigned threads = layout_.thread_mask(value.reduced) & ~value.scatter.lanes;
+    const double instances = registers(value.lifted_factors());
     const double lifts = steps * instances * registers(value.reduced);
-    const double results = times * instances;
+    const double results = times * instances / (1 << std::popcount(value.scatter.lanes));
+    const double given_away = times * instances - results;
+    const double gathered = value.scatter.lanes && !value.stays_scattered() ? times * instances : 0;
     const int lane_steps = std::popcount(threads % kWarpLanes);
     const int warp_steps =
         threads < kWarpLanes ? 0 : 1 + (1 << std::popcount(threads / kWarpLanes));
     // Across lanes, a sum of exponentials is two plain merges around half of its own.
     const bool is_two_phase = state == ir::State::kSumExp && lane_steps > 0;
     const double exchanges = results * (lane_steps + warp_steps) * field_count(state);
-    const double merges = results * ((is_two_phase ? 0.5 : lane_steps) + warp_steps) +
+    const double merges = results * ((is_two_phase ? 0.5 : lane_steps) + warp_steps) + given_away +
                           (steps > times ? steps * instances : 0);
     issue_slots += lifts * cost.lift + merges * cost.merge + exchanges * (is_two_phase ? 2 : 1);
     special_slots += lifts * cost.lift_special + merges * cost.merge_special;
-    wavefronts += exchanges;
+    issue_slots += (given_away * kTradeSlots + gathered) * field_count(state);
+    wavefronts += exchanges + (given_away + gathered) * field_count(state);
   }
 
   const ir::Graph& graph_;

@@ -47,8 +47,8 @@ struct KernelWriter {
   void open_kernel(Signature signature, runtime::Launch& launch,
                    const Epilogue& further = {}) const;
   void epilogue() const;
-  void tile_epilogue()
-      const;  // the same as a lambda, which a persistent kernel calls for each tile
+  // The same as a lambda, which a persistent kernel calls for each tile.
+  void tile_epilogue() const;
   // A lambda that changes `acc`, and else does nothing.
   void update(std::string_view lambda, std::string_view loops,
               const std::optional<Update>& maps) const;

@@ -21,8 +21,9 @@ struct Launches;
 struct SourceTraits {
   runtime::Product product = runtime::Product::kNone;
   std::vector<std::string_view> headers;  // of device/, beyond those that every kernel has
-  int64_t filter_slices =
-      0;  // the equal parts of its packed filter, if it has one; a block reads one
+  // The equal parts of its packed filter, if it has one. A block reads one, as does a cluster.
+  int64_t filter_slices = 0;
+  int cluster_blocks = 1;
 
   // The tile that was chosen for it, if there is a choice.
   std::string tile_name;

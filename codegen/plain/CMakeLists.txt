@@ -2,6 +2,8 @@ kgen_library(
   SOURCES
     direct_layout.cpp direct_layout.h
     direct_source.cpp direct_source.h
+    patch.cpp patch.h
+    patch_pool_source.cpp patch_pool_source.h
     pixels.cpp pixels.h
     plain_layout.cpp plain_layout.h
     plain_source.cpp plain_source.h

@@ -25,22 +25,19 @@ int64_t padded_outputs(const ir::Graph& graph, const ir::Node& layer) {
 }
 
 WarpLoad depthwise_load(const ir::Node& node, const DirectTile& tile, ElementType type) {
-  const llvm::ArrayRef<ir::WindowAxis> axes = window_axes(node);
-  const ir::WindowAxis width = axes.back();
-  const ir::WindowAxis height = axes.size() > 1 ? axes.rbegin()[1] : ir::WindowAxis{};
+  const Patch& patch = tile.patch.value();
+  const ir::WindowAxis height = height_of(window_axes(node));
+  ir::WindowAxis width = window_axes(node).back();
   const int64_t taps = width.size * height.size, planes = tap_count(node) / taps;
-  const int64_t load_width = tile.has_channels_innermost ? 1 : tile.columns;
-  const int64_t span = round_up(width.pad_before, load_width) - width.pad_before +
-                       (tile.columns - 1) * width.stride + ir::reach(width);
-  const int64_t loads =
-      ((tile.rows - 1) * height.stride + ir::reach(height)) * ceil_div(span, load_width);
-  const int64_t vector = load_width * tile.channels;
-  // A wavefront is a word for each lane. Across the width, a stride leaves gaps between the lanes,
-  // and rows straddle a line more.
-  const int64_t words = ceil_div(vector * element_bytes(type), kFloatBytes);
-  const int64_t lines = tile.has_channels_innermost ? words : words * width.stride + 1;
-  return {planes * (taps * (tile.rows * tile.columns * tile.channels + 2) + loads * (4 + vector)),
-          planes * (taps * tile.channels + loads * lines)};
+  const int64_t parts = ceil_div(width.size, tile.taps_at_once.value_or(width.size));
+  width.size = tile.taps_at_once.value_or(width.size);
+
+  const int64_t rows = parts * patch.input_rows(height), loads = rows * patch.row_loads(width);
+  const int64_t weight_loads = tile.taps_at_once ? taps * patch.rows : taps;
+  const int64_t loop_slots = tile.taps_at_once ? rows * (10 + 8 * patch.rows) : 0;
+  return {planes * (taps * patch.results() + 2 * weight_loads +
+                    loads * (4 + patch.load_elements()) + loop_slots),
+          planes * (weight_loads * patch.channels + loads * patch.load_wavefronts(width, type))};
 }
 
 }  // namespace
@@ -65,7 +62,7 @@ std::optional<WarpLoad> DirectSource::warp_load(const ir::Graph& graph, const ir
                                                 const Layout& layout) const {
   const ir::Node& root = graph[kernel.root()];
   const DirectTile tile = direct_tile(graph, root);
-  if (tile.is_depthwise) return depthwise_load(root, tile, graph[root.operands[0]].type);
+  if (tile.patch) return depthwise_load(root, tile, graph[root.operands[0]].type);
   const int64_t values = layout.count(layout.at_level(Level::kRegister)), taps = tap_count(root);
   const int64_t pixels = values / tile.channels, terms = taps * group_inputs(graph, root);
   // A thread's pixels are neighbours, so each of a warp's loads spans as many lines; and more,
@@ -105,8 +102,7 @@ void DirectSource::fill_accumulators(const KernelWriter& writer) const {
       layout.locate(writer.kernel.domain.positions.at(writer.kernel.root())[1]);
   const std::string first_channel = layout.text(layout.at(channel, layout.origin()));
   const ir::VariableSet registers = layout.at_level(Level::kRegister);
-  const ir::VariableSet listed =
-      tile.is_depthwise ? ir::VariableSet() : registers & ~channel.variables();
+  const ir::VariableSet listed = tile.patch ? ir::VariableSet() : registers & ~channel.variables();
   Code& code = writer.code;
   write_pixels(writer, 1, window_axes(writer.root()).size(), listed);
   code.line("float acc[{}] = {{}};", layout.count(registers));
@@ -116,9 +112,9 @@ void DirectSource::fill_accumulators(const KernelWriter& writer) const {
         layout.locate(writer.kernel.domain.positions.at(writer.kernel.root())[0]);
     code.line("weights += {};", layout.text(image * packed_floats(writer.graph, writer.kernel)));
   }
-  if (tile.is_depthwise) {
-    code.line("convolve_depthwise<{}_layer, {}, {}, {}>(input, weights, {}, pixels[0], acc);",
-              writer.name, tile.rows, tile.columns, tile.channels, first_channel);
+  if (tile.patch) {
+    code.line("convolve_depthwise<{}_layer, {}, {}>(input, weights, {}, pixels[0], acc);",
+              writer.name, tile.patch->text(), tile.taps_at_once.value_or(0), first_channel);
   } else {
     code.line("contract<{}_layer, {}>(input, weights, {}, pixels, acc);", writer.name,
               tile.channels, first_channel);

@@ -27,13 +27,15 @@ void write_axes(const KernelWriter& writer, llvm::ArrayRef<ir::WindowAxis> axes)
 }
 
 void write_pixels(const KernelWriter& writer, size_t outer_axes, size_t rank,
-                  ir::VariableSet factors) {
+                  ir::VariableSet factors, bool in_any_column) {
   const Layout& layout = writer.scheduled.layout;
   const ir::Shape shape = writer.graph.sample_shape(writer.kernel.root());
   ir::Position position = writer.kernel.domain.positions.at(writer.kernel.root());
   if (outer_axes + rank < shape.size()) position[outer_axes] = {};  // a layer's channel
 
-  std::vector<Bound> bounds = layout.edges(position, shape);
+  ir::Position bounded = position;
+  if (in_any_column) bounded.back() = {};
+  std::vector<Bound> bounds = layout.edges(bounded, shape);
   llvm::append_range(bounds, layout.batch_edge());
   const ir::Node& input = writer.input();
   Index start =

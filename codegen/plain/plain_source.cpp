@@ -35,9 +35,8 @@ Launches PlainSource::write(const KernelWriter& writer) const {
                     .kernel = {.threads = layout.threads, .grid = grid_of(layout)}};
   writer.open_kernel(signature, launches.kernel);
   const int64_t scratch_floats = writer.scheduled.epilogue.scratch_bytes / kFloatBytes;
-  if (scratch_floats > 0) code.line("__shared__ float scratch[{}];", scratch_floats);
   code.line("const Team<{}> team{{threadIdx.x{}}};", layout.threads,
-            scratch_floats > 0 ? ", 0, scratch" : "");
+            scratch_floats > 0 ? kgen::format(", 0, shared_scratch<{}>()", scratch_floats) : "");
   code.line("const unsigned block = blockIdx.x;");
   code.append(
       layout.declarations(layout.at_level(Level::kThread) | layout.at_level(Level::kBlock)));

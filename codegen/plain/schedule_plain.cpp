@@ -4,9 +4,11 @@
 
 #include "codegen/fusion/work.h"
 #include "codegen/plain/direct_source.h"
+#include "codegen/plain/patch_pool_source.h"
 #include "codegen/plain/plain_layout.h"
 #include "codegen/plain/transposing_layout.h"
 #include "codegen/plain/window_source.h"
+#include "hardware/cost_model.h"
 
 namespace kgen::codegen {
 namespace {
@@ -31,14 +33,23 @@ class PartialsSource final : public PlainSource {
   int64_t slots_;  // the partials of each result
 };
 
-std::shared_ptr<const Source> plain_source(const ir::Graph& graph, const ir::Kernel& kernel,
-                                           const SlotCounts& slots) {
+using Sources = std::vector<std::shared_ptr<const Source>>;
+
+Sources window_sources(const ir::Graph& graph, const ir::Node& pool) {
+  Sources sources = {std::make_shared<WindowSource>()};
+  for (const Patch& patch : PatchPoolSource::patches_for(graph, pool)) {
+    sources.push_back(std::make_shared<PatchPoolSource>(patch));
+  }
+  return sources;
+}
+
+Sources plain_sources(const ir::Graph& graph, const ir::Kernel& kernel, const SlotCounts& slots) {
   switch (kernel.source) {
-    case ir::Source::kLoads: return std::make_shared<LoadsSource>();
+    case ir::Source::kLoads: return {std::make_shared<LoadsSource>()};
     case ir::Source::kPartials:
-      return std::make_shared<PartialsSource>(slots.at(ir::state_of(graph, kernel.root()).owner));
-    case ir::Source::kWindow: return std::make_shared<WindowSource>();
-    case ir::Source::kContraction: return std::make_shared<DirectSource>();
+      return {std::make_shared<PartialsSource>(slots.at(ir::state_of(graph, kernel.root()).owner))};
+    case ir::Source::kWindow: return window_sources(graph, graph[kernel.root()]);
+    case ir::Source::kContraction: return {std::make_shared<DirectSource>()};
     case ir::Source::kAttention: break;
   }
   KGEN_BUG("ordinary threads cannot run this source");
@@ -48,13 +59,19 @@ std::shared_ptr<const Source> plain_source(const ir::Graph& graph, const ir::Ker
 
 ScheduledKernel schedule_plain(const ir::Graph& graph, const ir::Kernel& kernel,
                                const hardware::Gpu& gpu, const SlotCounts& slots) {
-  const std::shared_ptr<const Source> source = plain_source(graph, kernel, slots);
-  const Layout layout = source->layout(graph, kernel);
-  const std::optional<std::string> unfit = why_unfit(graph, kernel, layout);
-  KGEN_CHECK(!unfit, "a plain layout is unfit: {}", *unfit);
-  const Epilogue epilogue = make_epilogue(graph, kernel, layout);
-  return {source, layout, epilogue,
-          source->work(graph, kernel, layout, epilogue_work(graph, kernel, layout, epilogue), gpu)};
+  std::optional<ScheduledKernel> best;
+  for (const std::shared_ptr<const Source>& source : plain_sources(graph, kernel, slots)) {
+    const Layout layout = source->layout(graph, kernel);
+    const std::optional<std::string> unfit = why_unfit(graph, kernel, layout);
+    KGEN_CHECK(!unfit, "a plain layout is unfit: {}", *unfit);
+    const Epilogue epilogue = make_epilogue(graph, kernel, layout);
+    const hardware::Work work =
+        source->work(graph, kernel, layout, epilogue_work(graph, kernel, layout, epilogue), gpu);
+    if (!best || estimate_ms(work, gpu) < estimate_ms(best->work, gpu)) {
+      best = {source, layout, epilogue, work};
+    }
+  }
+  return std::move(best).value();
 }
 
 }  // namespace kgen::codegen

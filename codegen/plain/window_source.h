@@ -5,11 +5,11 @@
 
 namespace kgen::codegen {
 
-class WindowSource final : public PlainSource {
+class WindowSource : public PlainSource {
  public:
   Layout layout(const ir::Graph& graph, const ir::Kernel& kernel) const override;
 
- private:
+ protected:
   std::optional<WarpLoad> warp_load(const ir::Graph& graph, const ir::Kernel& kernel,
                                     const Layout& layout) const override;
   std::optional<runtime::Launch> declare(const KernelWriter& writer,

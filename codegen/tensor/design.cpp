@@ -102,6 +102,10 @@ int64_t Design::tile_count(int64_t batch) const {
   return count;
 }
 
+int64_t Design::with_spare_tiles(int64_t tiles) const {
+  return round_up(tiles, slices * tile.cluster);
+}
+
 std::shared_ptr<const Design> derive(const Layer& layer, const Tile& tile, const hardware::Gpu& gpu,
                                      std::shared_ptr<const ProductTable> products) {
   const Feed& feed = feed_of(tile.step);

@@ -1,6 +1,7 @@
 #include "codegen/tensor/mainloop_source.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "codegen/fusion/work.h"
@@ -17,8 +18,9 @@ using hardware::Work;
 
 SourceTraits MainloopSource::traits() const {
   return {.product = design_->instruction.product,
-          .headers = {"async", "product", "feed", "mainloop"},
+          .headers = {"async", "panels", "product", "feed", "mainloop"},
           .filter_slices = design_->slices,
+          .cluster_blocks = design_->tile.cluster,
           .tile_name = design_->tile.name(),
           .tile_parameters = design_->tile.parameters()};
 }
@@ -30,6 +32,12 @@ Layout MainloopSource::layout(const ir::Graph& graph, const ir::Kernel& kernel) 
 Work MainloopSource::with_mainloop(const ir::Graph& graph, const ir::Kernel& kernel,
                                    Work of_epilogue, const hardware::Gpu& gpu) const {
   Work work = std::move(of_epilogue);
+
+  // The busiest SM has no spare tile, so each is priced as a whole one.
+  const int64_t tiles = std::exchange(work.pieces, design_->with_spare_tiles(work.pieces));
+  for (double* load : {&work.wavefronts, &work.special_results, &work.issue_slots}) {
+    *load *= static_cast<double>(work.pieces) / static_cast<double>(tiles);
+  }
   if (design_->tile.teams == 1) {
     work.exposed_issue_slots = work.issue_slots;
     work.exposed_special_results = work.special_results;
@@ -49,7 +57,7 @@ Work MainloopSource::with_mainloop(const ir::Graph& graph, const ir::Kernel& ker
   const int64_t blocks = std::min<int64_t>(work.pieces, gpu.sm_count);
   work.l2_bytes += static_cast<double>(blocks * design_->rings_offset);
   work.rereads = mainloop_rereads(graph, kernel, *design_, work.dram_bytes, gpu);
-  work.group = design_->resident_slices();
+  work.group = design_->resident_slices() * design_->tile.cluster;
   return work;
 }
 

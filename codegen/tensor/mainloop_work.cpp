@@ -88,8 +88,9 @@ hardware::Work mainloop_work(const Design& design, int64_t tiles) {
   const double team_products = tile.warpgroups * step.products;
 
   const double box_bytes = step.stages * static_cast<double>(design.box_bytes);
-  const double landed_bytes =
-      box_bytes + (tile.streamed ? step.panels * static_cast<double>(design.panel_bytes) : 0);
+  const double weight_bytes =
+      tile.streamed ? step.panels * static_cast<double>(design.panel_bytes) : 0;
+  const double landed_bytes = box_bytes + weight_bytes;
   const auto warp_copy_bytes =
       static_cast<double>(kWarpLanes * design.copy_elements * design.layer.input_bytes());
   const double copies = design.uses_tma ? 0 : box_bytes / warp_copy_bytes;
@@ -104,16 +105,18 @@ hardware::Work mainloop_work(const Design& design, int64_t tiles) {
       tile.teams *
       (tile.ring_depth - (design.releases_late ? kStagesHeldIfReleasedLate : kStagesHeld));
 
+  tiles = design.with_spare_tiles(tiles);
   const auto steps = static_cast<double>(tiles * design.steps);
   return {
       .tensor_macs = steps * (team_products * kWarpgroupRows * tile.out_channels * kProductWords),
       .wavefronts = steps * (weight_reads + input_reads + landed_bytes / kWavefrontBytes + copies),
       .issue_slots = steps * (warps * warp_slots(design, step) + design.feed.copy_slots * copies),
-      .l2_bytes = steps * (landed_bytes + overfetched_bytes(design, box_bytes)),
+      .l2_bytes =
+          steps * (box_bytes + weight_bytes / tile.cluster + overfetched_bytes(design, box_bytes)),
       .wgmmas = instruction.is_asynchronous ? steps * team_products : 0,
       .refills = steps * step.stages / stages_in_flight,
       .pieces = tiles,
-      .group = design.resident_slices()};
+      .group = design.resident_slices() * tile.cluster};
 }
 
 }  // namespace kgen::codegen

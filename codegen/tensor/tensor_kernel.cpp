@@ -25,7 +25,7 @@ class TileWriter {
         layout_(result_.layout) {}
 
   void write() {
-    code_.open("struct Tile");
+    code_.open("struct Tile : Panels");
     write_constants();
     write_tables();
     write_origin();
@@ -39,31 +39,21 @@ class TileWriter {
     const auto number = [&](std::string_view name, int64_t value) {
       code_.constant("unsigned", name, value);
     };
-    code_.line("using Element = {};", cuda_name(layer_.input_type));
     code_.constant("bool", "kWgmma", design_.instruction.product == runtime::Product::kWgmma);
     code_.constant("bool", "kTma", design_.uses_tma);
+    number("kCluster", tile_.cluster);
     number("kTeams", tile_.teams);
     number("kTeamThreads", tile_.team_threads());
     number("kConsumerRegisters", design_.registers.consumer);
     number("kProducerRegisters", design_.registers.producer);
     number("kAccumulators", design_.accumulator_registers);
     number("kSteps", design_.steps);
-    number("kStepInChannels", tile_.step.in_channels);
-    number("kLoopedTaps", design_.feed.looped_taps(layer_));
     number("kStepStages", std::ssize(products_.stages));
 
     code_.line("");
     code_.constant("bool", "kStreamed", tile_.streamed);
     code_.constant("bool", "kImageFilters", layer_.has_image_filters);
     code_.constant("bool", "kReleasesLate", design_.releases_late);
-    code_.constant("bool", "kSwizzledWeights", tile_.swizzled);
-    number("kOutChannels", tile_.out_channels);
-    number("kChannelRun", design_.channel_run);
-    number("kSlices", design_.slices);
-    number("kSlicePanels", design_.slice_panels);
-    number("kStepPanels", design_.step_panels);
-    number("kQuadChannelStride", products_.quad_channel_stride);
-    number("kQuadTapStride", products_.quad_tap_stride);
 
     code_.line("\nstatic constexpr Box kBox = {{{}}};", join(design_.box.sizes, ", "));
     code_.line("static constexpr Strides kInputStrides = {{{}}};",
@@ -144,6 +134,28 @@ class TileWriter {
   const Layout& layout_;
 };
 
+// All that decides how the filter is packed, and no more: tiles that agree here share their
+// weights.
+void write_panels(Code& code, const Design& design) {
+  const auto number = [&](std::string_view name, int64_t value) {
+    code.constant("unsigned", name, value);
+  };
+  code.open("struct Panels");
+  code.line("using Element = {};", cuda_name(design.layer.input_type));
+  code.constant("bool", "kSwizzledWeights", design.tile.swizzled);
+  number("kWeightParts", design.summation.weight_parts);
+  number("kOutChannels", design.tile.out_channels);
+  number("kChannelRun", design.channel_run);
+  number("kSlices", design.slices);
+  number("kSlicePanels", design.slice_panels);
+  number("kStepPanels", design.step_panels);
+  number("kStepInChannels", design.tile.step.in_channels);
+  number("kLoopedTaps", design.feed.looped_taps(design.layer));
+  number("kQuadChannelStride", design.products->quad_channel_stride);
+  number("kQuadTapStride", design.products->quad_tap_stride);
+  code.close(";\n");
+}
+
 void write_quads(Code& code, const Design& design) {
   code.open("__device__ const Quad kQuads[] =");
   for (const StageProducts& stage : design.products->stages) {
@@ -164,7 +176,14 @@ runtime::Grid persistent_grid(const Design& design, const Layout& layout) {
   runtime::Grid grid = grid_of(layout);
   grid.persistent = true;
   grid.turns_per_set = grid.blocks_per_group / design.resident_slices();
-  grid.blocks_per_group = design.resident_slices();
+  grid.blocks_per_group = design.resident_slices() * design.tile.cluster;
+
+  // A cluster's turn is two tiles of a slice: of one set of items, or else of two.
+  if (layout.blocks_per_group() / design.slices % design.tile.cluster == 0) {
+    *grid.turns_per_set /= design.tile.cluster;
+  } else {
+    grid.items_per_group *= design.tile.cluster;
+  }
   return grid;
 }
 
@@ -176,28 +195,27 @@ Launches write_tensor_kernel(const KernelWriter& writer, const Design& design) {
   code.open("struct Layer");
   writer.filter_constants();
   code.close(";\n");
-  TileWriter(writer, design).write();
-  code.line("using Sums = {}<Tile, {}<Tile>>;\n\n", design.summation.name, design.instruction.name);
-
+  write_panels(code, design);
   write_quads(code, design);
-  const int64_t shared_bytes =
-      shared_memory_tail(design, writer.scheduled.epilogue.scratch_bytes).total_bytes;
 
-  Launches launches{
-
-      .kernel = {.threads = design.tile.teams * design.tile.team_threads() + kProducerThreads,
-                 .dynamic_shared_bytes = static_cast<int>(shared_bytes),
-                 .grid = persistent_grid(design, layout)}};
-
-  Signature signature;
+  Signature signature(design.tile.cluster);
   if (design.uses_tma) {
     signature.add("const __grid_constant__ TensorMap input",
                   design.feed.tensor_map(design, writer.home(writer.input())));
   } else {
     signature.reads("input", writer.home(writer.input()), writer.input().type);
   }
-  launches.pack =
-      writer.pack_kernel("pack_panels<Layer, Tile, Sums>(filter, kQuads, packed, i);", signature);
+  const int64_t shared_bytes =
+      shared_memory_tail(design, writer.scheduled.epilogue.scratch_bytes).total_bytes;
+  Launches launches{
+      .pack =
+          writer.pack_kernel("pack_panels<Layer, Panels>(filter, kQuads, packed, i);", signature),
+      .kernel = {.threads = design.tile.teams * design.tile.team_threads() + kProducerThreads,
+                 .dynamic_shared_bytes = static_cast<int>(shared_bytes),
+                 .grid = persistent_grid(design, layout)}};
+
+  TileWriter(writer, design).write();
+  code.line("using Sums = {}<Tile, {}<Tile>>;\n\n", design.summation.name, design.instruction.name);
   const std::optional<Update> maps = fragment_maps(writer.graph, writer.kernel, design);
   writer.open_kernel(signature, launches.kernel, maps ? maps->update : Epilogue());
   writer.update("input_maps", "unsigned channel_step, unsigned row_step", maps);

@@ -54,14 +54,18 @@ TensorLayout tensor_layout(const ir::Graph& graph, const ir::Kernel& kernel, con
   result.channel_group = layout.add_axis("group", group_dims);
   add_pixel_axes(design, result);
 
-  // See `channel_of` in device/product.cuh.
+  // See `channel_of` in device/panels.cuh.
   constexpr int kPair = kChannelUnit / kQuadLanes;
   const int run_pairs = design.channel_run / kPair;
   layout.add(channel, Level::kRegister, kPair, 1);
   layout.add(channel, Level::kRegister, run_pairs, TensorLayout::kNextChannelUnitRegister);
   layout.add(channel, Level::kThread, kQuadLanes, 1);
-  layout.add(channel, Level::kRegister, design.tile.out_channels / kChannelUnit / run_pairs,
-             run_pairs * TensorLayout::kNextChannelUnitRegister);
+  // In two factors, so that one is small enough to be dealt out among a warp's quads.
+  const int runs = design.tile.out_channels / kChannelUnit / run_pairs;
+  const int run_registers = run_pairs * TensorLayout::kNextChannelUnitRegister;
+  const int inner_runs = runs % kWarpQuads == 0 ? kWarpQuads : runs;
+  layout.add(channel, Level::kRegister, inner_runs, run_registers);
+  layout.add(channel, Level::kRegister, runs / inner_runs, inner_runs * run_registers);
   design.feed.lay_out_rows(design, result);
 
   layout.add_blocks(channel, design.slices / layer.groups);

@@ -5,6 +5,8 @@
 namespace kgen::codegen {
 namespace {
 
+constexpr const char* kCluster = "cluster";  // a stored recipe may lack it
+
 // Manifests and stored recipes have these names.
 void for_each_parameter(auto& tile, const auto& visit) {
   visit("channels", tile.out_channels);
@@ -25,6 +27,7 @@ void for_each_parameter(auto& tile, const auto& visit) {
   visit("swizzled", tile.swizzled);
   visit("ring_depth", tile.ring_depth);
   visit("group_fragments", tile.commit_fragments);
+  visit(kCluster, tile.cluster);
 }
 
 }  // namespace
@@ -38,6 +41,7 @@ std::string Tile::shape_name() const {
   text += kFeeds[static_cast<int>(step.feed)];
   if (step.splits_depth) text += "-planes";
   if (streamed) text += "-streamed";
+  if (cluster > 1) text += kgen::format("-cluster{}", cluster);
   return text;
 }
 
@@ -59,8 +63,10 @@ std::optional<Tile> Tile::from_parameters(const std::map<std::string, int64_t>& 
   for_each_parameter(tile, [&]<typename Member>(const char* name, Member& member) {
     if (parameters.contains(name)) member = static_cast<Member>(parameters.at(name));
   });
-  const auto taken = tile.parameters();
-  return std::map(taken.begin(), taken.end()) == parameters ? std::optional(tile) : std::nullopt;
+  const auto all = tile.parameters();
+  std::map taken(all.begin(), all.end());
+  if (!parameters.contains(kCluster)) taken.erase(kCluster);
+  return taken == parameters ? std::optional(tile) : std::nullopt;
 }
 
 }  // namespace kgen::codegen

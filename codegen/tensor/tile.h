@@ -54,6 +54,7 @@ struct Tile {
   int warpgroups = 1;     // in a team
   bool streamed = false;  // weights come with each stage, in place of staying in shared memory
   bool swizzled = false;  // weights are under the 128-byte swizzle
+  int cluster = 1;        // blocks that share each copy of streamed weights
   int ring_depth = 2;
   // The fragments of one commit group. Two such groups' are in registers at once: one in flight,
   // and one being loaded.

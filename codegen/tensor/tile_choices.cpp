@@ -9,6 +9,7 @@
 
 #include "codegen/base/arithmetic.h"
 #include "codegen/base/index_range.h"
+#include "support/format.h"
 
 namespace kgen::codegen {
 namespace {
@@ -126,12 +127,32 @@ std::vector<Tile> tile_choices(const Layer& layer, const Gpu& gpu) {
   return choices;
 }
 
+std::string why_no_choices(const Layer& layer, const Gpu& gpu) {
+  if (layer.axes[kWidth].input > kMaxPosition) return "its rows are too many to number in 31 bits";
+  const Tile narrowest = {.out_channels = kChannelUnit};
+  if (is_too_large(layer) ||
+      count_accumulator_registers(layer, narrowest) > accumulator_budget(layer, narrowest, gpu)) {
+    return "its stride has more phases than a thread has accumulators for";
+  }
+  if (llvm::none_of(all_feeds(), [&](const Feed* feed) { return feed->serves(layer); }))
+    return "no copy into shared memory can take its input as that lies";
+  return kgen::format("its {} taps would make one step longer than {} products", layer.taps(),
+                      kMaxStepProducts);
+}
+
+bool can_share_weights(const Layer& layer, const Tile& tile, const Gpu& gpu) {
+  return gpu.has_wgmma() && tile.streamed && !layer.has_image_filters &&
+         feed_of(tile.step).suits_tma(layer);
+}
+
 bool is_well_formed(const Layer& layer, const Tile& tile, const Gpu& gpu) {
   if (static_cast<size_t>(tile.step.feed) >= all_feeds().size()) return false;
   const Feed& feed = feed_of(tile.step);
   const int fragments = Tile().commit_fragments;
   return !is_too_large(layer) && feed.serves(layer) &&
          (tile.streamed || !layer.has_image_filters) &&
+         (tile.cluster == 1 ||
+          (tile.cluster == kClusterBlocks && can_share_weights(layer, tile, gpu))) &&
          llvm::is_contained(team_choices(feed, gpu), std::pair(tile.teams, tile.warpgroups)) &&
          tile.out_channels >= kChannelUnit && tile.out_channels <= kMaxProductChannels &&
          tile.out_channels % kChannelUnit == 0 && tile.ring_depth >= kLeastRingDepth &&

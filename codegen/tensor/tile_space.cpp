@@ -17,6 +17,7 @@
 #include "codegen/tensor/registers.h"
 #include "codegen/tensor/tile_choices.h"
 #include "hardware/cost_model.h"
+#include "support/format.h"
 
 namespace kgen::codegen {
 namespace {
@@ -29,6 +30,7 @@ constexpr int64_t kMaxTmaBoxSide = 256;
 constexpr int64_t kMaxResidentSlices = 16;     // more would leave SMs without a block
 constexpr int kEpilogueSlotsPerRegister = 64;  // a team's: a guess, until the epilogue is known
 constexpr int kLeastCommitGroups = 3;          // in a stage, for longer ones to be worth a try
+constexpr double kBusyL2 = 0.75;  // of the busiest pipe's time, for a cluster to be worth a try
 constexpr size_t kShapesKept = 12;
 constexpr size_t kShortlistFactor = 4;
 constexpr size_t kShapesOfOneKind = 3;  // with the same feed, channels, teams and place for weights
@@ -75,7 +77,11 @@ class Enumerator {
         layer_(make_layer(graph, kernel)),
         tensor_bytes_(static_cast<double>(ir::loaded_bytes(graph, kernel) +
                                           ir::stored_bytes(graph, kernel))) {
-    for (const Tile& tile : tile_choices(layer_, gpu)) add_shapes(tile);
+    const std::vector<Tile> tiles = tile_choices(layer_, gpu);
+    space_.why_empty =
+        tiles.empty() ? why_no_choices(layer_, gpu)
+                      : "no tile's input, with its halo and weights, fits in shared memory twice";
+    for (const Tile& tile : tiles) add_shapes(tile);
   }
 
   TileSpace best() && {
@@ -117,14 +123,15 @@ class Enumerator {
                         const std::function<bool(const Tile&)>& keep) {
     llvm::stable_sort(
         shapes, [](const Shape& a, const Shape& b) { return a.estimated_ms < b.estimated_ms; });
-    std::map<std::tuple<FeedKind, int, int, bool>, size_t> kinds;
+    std::map<std::tuple<FeedKind, int, int, bool, int>, size_t> kinds;
     std::map<FeedKind, size_t> late_tries;
     size_t kept = 0;
     for (const Shape& shape : shapes) {
       const Tile& tile = shape.tile;
       size_t& tries = late_tries[tile.step.feed];
       if (kept >= factor * kShapesKept && tries++ >= kShapesOfOneKind) continue;
-      size_t& of_kind = kinds[{tile.step.feed, tile.out_channels, tile.teams, tile.streamed}];
+      size_t& of_kind =
+          kinds[{tile.step.feed, tile.out_channels, tile.teams, tile.streamed, tile.cluster}];
       if (of_kind < factor * kShapesOfOneKind && keep(tile)) {
         ++of_kind;
         ++kept;
@@ -185,7 +192,13 @@ class Enumerator {
   }
 
   void add_shape(const SharedDesign& design) {
-    if (!design || !is_box_legal(*design)) return;
+    if (!design) return;
+    if (!is_box_legal(*design)) {
+      space_.why_empty = kgen::format(
+          "a tile's input, with its halo, is wider than the {} elements that TMA copies",
+          kMaxTmaBoxSide);
+      return;
+    }
     // One team cannot overlap its epilogue, so it is for sharing what is large: streamed weights,
     // or the halo of a ring that two teams have no room for.
     Work work = mainloop_work(*design, design->tile_count(graph_.batch));
@@ -196,6 +209,14 @@ class Enumerator {
     work.dram_bytes = tensor_bytes_;
     work.rereads = mainloop_rereads(graph_, kernel_, *design, tensor_bytes_, gpu_);
     shapes_.push_back({design->tile, estimate_ms(work, gpu_), step_effort(*design)});
+
+    const hardware::PipeTimes times = price(work, gpu_);
+    if (Tile tile = design->tile; tile.cluster == 1 && can_share_weights(layer_, tile, gpu_) &&
+                                  design->tile_count(graph_.batch) > design->slices &&
+                                  times.ms[hardware::kL2] >= kBusyL2 * times.busiest_ms()) {
+      tile.cluster = kClusterBlocks;
+      add_shape(design_of(tile));
+    }
   }
 
   std::optional<Fused> fuse(const Tile& tile) {
@@ -206,8 +227,9 @@ class Enumerator {
       return std::nullopt;
     }
     Fused fused = attach_epilogue(graph_, kernel_, design, layout);
-    if (least_registers(fused.epilogue) > spare_registers(*design)) return std::nullopt;
-    return fused;
+    if (least_registers(fused.epilogue) <= spare_registers(*design)) return fused;
+    space_.why_empty = "what follows the layer needs more registers than its accumulators leave";
+    return std::nullopt;
   }
 
   // Adds the shape with its deepest ring, in both forms of weights, with a shallower ring, and with
@@ -219,7 +241,10 @@ class Enumerator {
     const auto add_if_it_fits = [&](bool swizzled, int most) {
       tile.swizzled = swizzled;
       fused.design = with_deepest_ring(tile, fused.epilogue.scratch_bytes, most);
-      if (!fused.design) return 0;
+      if (!fused.design) {
+        space_.why_empty = "the scratch of its reductions leaves too little shared memory";
+        return 0;
+      }
       space_.choices.push_back(schedule(graph_, kernel_, fused, gpu_));
       return fused.design->tile.ring_depth;
     };
@@ -242,7 +267,7 @@ class Enumerator {
   const double tensor_bytes_;
   std::map<StepShape, std::shared_ptr<const ProductTable>> tables_;
   std::vector<Shape> shapes_;
-  TileSpace space_{.why_empty = "no tile fits in registers and shared memory"};
+  TileSpace space_;
 };
 
 }  // namespace

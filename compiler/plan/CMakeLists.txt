@@ -1,6 +1,7 @@
 kgen_library(
   SOURCES
     assign_strides.cpp assign_strides.h
+    blocks.cpp blocks.h
     domain.cpp domain.h
     fuse.cpp fuse.h
     grow.cpp grow.h
@@ -12,4 +13,6 @@ kgen_library(
     policy.cpp policy.h
     runs.cpp runs.h
     split_sums.cpp split_sums.h
+    two_passes.cpp two_passes.h
+    unfold.cpp unfold.h
   USES compiler/rewrites hardware ir support)

@@ -123,7 +123,8 @@ class Assigner : ir::Builder {
     }
     const bool narrows = policy_.narrows && !is_16_bit(type(input));
     const ElementType read_as = narrows ? ir::narrowest_type(graph_.precision) : type(input);
-    copy_if_needed(input, strides_of_needed_copy(graph_, input, *layer, read_as), read_as);
+    copy_if_needed(
+        input, strides_of_needed_copy(graph_, input, *layer, read_as, policy_.transposes), read_as);
   }
 
   // Any Matmul that is left is one of an attention's two.

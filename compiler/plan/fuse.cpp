@@ -10,6 +10,7 @@
 #include "compiler/plan/runs.h"
 #include "ir/attention.h"
 #include "ir/dependence.h"
+#include "ir/map_ops.h"
 
 namespace kgen::compiler {
 namespace {
@@ -155,14 +156,37 @@ std::set<NodeId> bind_time_results(const ir::Graph& graph) {
   return results;
 }
 
+// An extreme is one of its operand's elements. If it is rounded, their other readers must see them
+// rounded too, or `x - amin(x)` could be negative.
+std::set<NodeId> with_sources_of_extremes(const ir::Graph& graph, const std::set<NodeId>& stored) {
+  std::vector<int> readers(graph.size());
+  for (const ir::Node& node : graph.nodes) {
+    for (const NodeId operand : node.operands) ++readers[operand];
+  }
+  std::set<NodeId> all = stored;
+  for (NodeId id : stored) {
+    if (!is_16_bit(graph[id].type)) continue;
+    for (bool is_picked = false;;) {
+      const auto* reduce = graph[id].as<ir::Reduce>();
+      const bool picks = reduce && reduce->is_extreme();
+      if (!picks && !graph[id].is<ir::View>() && !is_map(graph[id], "identity")) break;
+      is_picked |= picks;
+      id = graph[id].operands[0];
+      if (is_picked && readers[id] > 1) all.insert(ir::storage_of(graph, id));
+    }
+  }
+  return all;
+}
+
 void mark_rounded_nodes(const ir::Graph& graph, std::vector<ir::Kernel>& kernels) {
   std::set<NodeId> stored;
   for (const ir::Kernel& kernel : kernels)
     stored.insert(kernel.stores.begin(), kernel.stores.end());
+  const std::set<NodeId> rounded = with_sources_of_extremes(graph, stored);
   for (ir::Kernel& kernel : kernels) {
     for (const NodeId id : kernel.nodes) {
       const bool is_loaded = llvm::is_contained(kernel.loads, id);
-      if (is_16_bit(graph[id].type) && stored.contains(id) && !is_loaded) {
+      if (is_16_bit(graph[id].type) && rounded.contains(id) && !is_loaded) {
         kernel.rounded.push_back(id);
       }
     }

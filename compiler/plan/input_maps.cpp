@@ -59,7 +59,8 @@ std::optional<InputMaps> find_input_maps(const ir::Graph& graph, NodeId id) {
     size += ir::code_size(*node.as<ir::Map>(), graph.precision);
     if (full.size() != 1 || size > kMaxSize) break;
     const ir::Node& input = graph[maps.input = *full.begin()];
-    if (input.strides[1] == 1 && !strides_of_needed_copy(graph, maps.input, *layer, operand.type))
+    if (input.strides[1] == 1 &&
+        !strides_of_needed_copy(graph, maps.input, *layer, operand.type, /*transposes=*/false))
       found = maps;
   }
   return found;

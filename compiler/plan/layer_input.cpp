@@ -3,6 +3,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
+
 #include "ir/builder.h"
 #include "ir/strides.h"
 #include "ir/view.h"
@@ -14,14 +15,9 @@ constexpr int64_t kLeastCopyBytes = 4;    // of `cp.async`
 constexpr int64_t kRowBytes = 16;         // TMA takes rows that are multiples of this
 constexpr int64_t kProductRowBytes = 32;  // the terms of one product
 
-// With few channels, a product is filled with taps, which only planes have side by side. And a
-// product must not reach from one group's channels into the next's.
 MemoryFormat best_format(const ir::Shape& shape, const ir::Contraction& layer, ElementType type) {
-  const int64_t group_bytes = shape[1] / layer.groups * element_bytes(type);
-  const bool fills_products =
-      layer.groups == 1 ? group_bytes >= kRowBytes : group_bytes % kProductRowBytes == 0;
-  return layer.axes.empty() || fills_products ? MemoryFormat::kChannelsLast
-                                              : MemoryFormat::kContiguous;
+  return layer.axes.empty() || fills_products(shape, layer, type) ? MemoryFormat::kChannelsLast
+                                                                  : MemoryFormat::kContiguous;
 }
 
 size_t row_axis(MemoryFormat format, const ir::Shape& shape) {
@@ -64,6 +60,13 @@ bool lies_with_gaps_in(MemoryFormat format, const ir::Graph& graph, ir::NodeId i
 
 }  // namespace
 
+// With few channels, a product is filled with taps, which only planes have side by side. And a
+// product must not reach from one group's channels into the next's.
+bool fills_products(const ir::Shape& input, const ir::Contraction& layer, ElementType type) {
+  const int64_t group_bytes = input[1] / layer.groups * element_bytes(type);
+  return layer.groups == 1 ? group_bytes >= kRowBytes : group_bytes % kProductRowBytes == 0;
+}
+
 std::optional<ir::Strides> strides_of_plain_copy(const ir::Graph& graph, ir::NodeId input) {
   const ir::Node& node = graph[input];
   if (!graph[ir::before_reshapes(graph, input)].is<ir::View>()) return std::nullopt;
@@ -98,10 +101,11 @@ std::optional<ir::Strides> strides_of_attention_copy(const ir::Graph& graph, ir:
 }
 
 std::optional<ir::Strides> strides_of_needed_copy(const ir::Graph& graph, ir::NodeId id,
-                                                  const ir::Contraction& layer, ElementType type) {
+                                                  const ir::Contraction& layer, ElementType type,
+                                                  bool transposes) {
   const ir::Node& input = graph[id];
   const MemoryFormat best = best_format(input.shape, layer, type);
-  for (const MemoryFormat format : {best, MemoryFormat::kContiguous}) {
+  for (const MemoryFormat format : {best, transposes ? best : MemoryFormat::kContiguous}) {
     const int64_t row_bytes = input.shape[row_axis(format, input.shape)] * element_bytes(type);
     // The planar feed counts groups as images, which must then follow one another without a gap.
     const bool allows_gaps =

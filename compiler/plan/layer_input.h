@@ -9,9 +9,13 @@
 
 namespace kgen::compiler {
 
-// For a layer on tensor cores.
+// Whether a pixel's channels are enough for the products of a channels-last feed.
+bool fills_products(const ir::Shape& input, const ir::Contraction& layer, ElementType type);
+
+// For a layer on tensor cores. With `transposes`, it wants channels-last wherever that fills them.
 std::optional<ir::Strides> strides_of_needed_copy(const ir::Graph& graph, ir::NodeId input,
-                                                  const ir::Contraction& layer, ElementType type);
+                                                  const ir::Contraction& layer, ElementType type,
+                                                  bool transposes);
 
 // For windows, and a layer on ordinary threads.
 std::optional<ir::Strides> strides_of_plain_copy(const ir::Graph& graph, ir::NodeId input);

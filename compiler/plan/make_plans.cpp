@@ -5,17 +5,20 @@
 #include <tuple>
 
 #include "compiler/plan/assign_strides.h"
+#include "compiler/plan/blocks.h"
 #include "compiler/plan/fuse.h"
 #include "compiler/plan/matmuls.h"
 #include "compiler/plan/patches.h"
 #include "compiler/plan/split_sums.h"
+#include "compiler/plan/two_passes.h"
+#include "compiler/plan/unfold.h"
 #include "compiler/rewrites/rewrite.h"
 
 namespace kgen::compiler {
 namespace {
 
 // What becomes of the products before they are planned.
-enum class Form { kAsWritten, kSplitSums, kPatches, kAttention };
+enum class Form { kAsWritten, kSplitSums, kPatches, kSplitPatches, kBlocks, kUnfolded, kAttention };
 
 struct Offer {
   std::string name;
@@ -36,6 +39,9 @@ const std::vector<Offer>& offers() {
         {"rows", {true, Reach::kRows}},
         {"split", {true, Reach::kMaps}, Form::kSplitSums},
         {"patches", {true, Reach::kMaps}, Form::kPatches},
+        {"patches-split", {true, Reach::kMaps}, Form::kSplitPatches},
+        {"blocks", {true, Reach::kMaps}, Form::kBlocks},
+        {"unfolded", {true, Reach::kMaps}, Form::kUnfolded},
     };
     for (Offer offer : std::vector(list.begin() + 1, list.end())) {
       offer.name += "-narrowed";
@@ -44,16 +50,30 @@ const std::vector<Offer>& offers() {
     }
     list.push_back({"attention", {true, Reach::kMaps}, Form::kAttention});
     list.push_back({"loads", {.tensor_cores = true, .maps_inputs = true}});
+    list.push_back({"nhwc", {.tensor_cores = true, .transposes = true}});
     return list;
   }();
   return all;
 }
 
+ir::Graph in_form(Form form, const ir::Graph& rewritten, const hardware::Gpu& gpu) {
+  ir::Graph graph = matmuls_to_layers(rewritten, form == Form::kAttention && gpu.has_wgmma());
+  switch (form) {
+    case Form::kSplitSums: return split_sums(graph, gpu.sm_count);
+    case Form::kPatches: return patches_to_rows(graph);
+    case Form::kSplitPatches: return split_sums(patches_to_rows(graph), gpu.sm_count);
+    case Form::kBlocks: return blocks_to_channels(graph);
+    case Form::kUnfolded: return unfold_wide_layers(graph);
+    default: return graph;
+  }
+}
+
 ir::Plan plan_for(const ir::Graph& rewritten, const Offer& offer, const hardware::Gpu& gpu) {
-  ir::Graph graph = matmuls_to_layers(rewritten, offer.form == Form::kAttention && gpu.has_wgmma());
-  if (offer.form == Form::kSplitSums) graph = split_sums(graph, gpu.sm_count);
-  if (offer.form == Form::kPatches) graph = patches_to_rows(graph);
-  ir::Plan plan = fuse(assign_strides(graph, offer.policy), offer.policy);
+  const auto plan_of = [&](const ir::Graph& graph) {
+    return fuse(assign_strides(graph, offer.policy), offer.policy);
+  };
+  ir::Plan plan = plan_of(in_form(offer.form, rewritten, gpu));
+  if (const std::optional<ir::Graph> graph = with_two_passes_in_tiles(plan)) plan = plan_of(*graph);
   plan.name = offer.name;
   return plan;
 }

@@ -1,5 +1,5 @@
 // A convolution whose stride equals its filter reads each pixel once: it cuts its input into
-// patches, and is a linear layer on those. A filter of 16 by 16 has no other form on tensor cores.
+// patches, and is a linear layer on those.
 #pragma once
 
 #include "ir/graph.h"

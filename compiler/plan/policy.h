@@ -21,6 +21,7 @@ struct Policy {
   bool recompute = false;  // what is needed again after partials is computed again, not stored
   bool narrows = false;  // an fp32 layer reads a copy in the 16-bit type that the precision allows
   bool maps_inputs = false;  // see input_maps.h
+  bool transposes = false;   // a layer reads a channels-last copy of a contiguous input
 };
 
 bool takes_tensor_cores(const ir::Graph& graph, ir::NodeId contraction, const Policy& policy);

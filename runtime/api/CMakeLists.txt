@@ -1,6 +1,6 @@
 # libkgen.so, and the package that installs it.
 set(sources boundary.cpp boundary.h device.cpp handles.h program.cpp select.cpp select.h
-  tensors.cpp tensors.h weights.cpp)
+  tensors.cpp tensors.h tuned_batches.cpp tuned_batches.h weights.cpp)
 kgen_check_layering("${sources}" "runtime;runtime/program;runtime/tensor_io;support")
 
 add_library(kgen_api SHARED ${sources})

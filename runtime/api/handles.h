@@ -6,14 +6,14 @@
 #include <memory>
 
 #include "runtime/api/boundary.h"
-#include "runtime/loaded_program.h"
+#include "runtime/api/tuned_batches.h"
 
 struct kgen_device {
   std::shared_ptr<const kgen::runtime::Context> context;
 };
 
 struct kgen_program {
-  std::shared_ptr<const kgen::runtime::LoadedProgram> loaded;
+  std::shared_ptr<const kgen::runtime::api::TunedBatches> batches;
 };
 
 struct kgen_weights {

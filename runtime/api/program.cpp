@@ -16,21 +16,21 @@ static_assert(KGEN_WORKSPACE_ALIGNMENT == kArenaAlignmentBytes);
 
 namespace {
 
-// `select` takes the selector and the context, and returns the program.
+// `select` takes the selector and the context, and returns the programs.
 template <typename Select>
 kgen_status load(const kgen_device* device, const kgen_selector* selector, kgen_program** handle,
                  Select select) {
   return make_handle(handle, [&] {
     const Context& context = *required(device, "the device")->context;
-    Program program = select(read_struct(selector), context);
-    check_api_limits(program);
+    std::vector<Program> programs = select(read_struct(selector), context);
+    check_api_limits(programs.front());
     return new kgen_program{
-        make_on_device<LoadedProgram>(context, device->context, context, std::move(program))};
+        make_on_device<TunedBatches>(context, device->context, context, std::move(programs))};
   });
 }
 
 const Program& program_of(const kgen_program* handle) {
-  return required(handle, "the program")->loaded->program();
+  return required(handle, "the program")->batches->largest().program();
 }
 
 int64_t asked_batch(const Program& program, int64_t batch) {
@@ -90,7 +90,8 @@ kgen_status kgen_program_get_info(const kgen_program* handle, kgen_program_info*
                   .input_count = program.inputs.size(),
                   .weight_count = program.weights.size(),
                   .output_count = program.outputs.size(),
-                  .kernel_count = program.launches.size()},
+                  .kernel_count = program.launches.size(),
+                  .evidence = name_of(handle->batches->evidence())},
                  info);
   });
 }
@@ -124,7 +125,7 @@ kgen_status kgen_program_get_workspace(const kgen_program* handle, int64_t batch
   return guarded([&] {
     const Program& program = program_of(handle);
     *required(bytes, "the place for the size") =
-        program.workspace_bytes.at(asked_batch(program, batch));
+        handle->batches->workspace_bytes(asked_batch(program, batch));
   });
 }
 
@@ -141,13 +142,14 @@ kgen_status kgen_launch(const kgen_program* handle, const kgen_weights* weights,
     const TensorAddresses input_addresses(program, program.inputs, inputs, batch);
     const TensorAddresses output_addresses(program, program.outputs, outputs, batch);
 
-    const ContextScope scope(handle->loaded->context());
-    handle->loaded->launch(*required(weights, "the weight set")->set,
-                           {.batch = batch,
-                            .inputs = input_addresses.all(),
-                            .outputs = output_addresses.all(),
-                            .workspace = address_of(args.workspace),
-                            .workspace_bytes = static_cast<int64_t>(args.workspace_bytes),
-                            .stream = args.stream});
+    const LoadedProgram& loaded = handle->batches->serving(batch);
+    const ContextScope scope(loaded.context());
+    loaded.launch(*required(weights, "the weight set")->set,
+                  {.batch = batch,
+                   .inputs = input_addresses.all(),
+                   .outputs = output_addresses.all(),
+                   .workspace = address_of(args.workspace),
+                   .workspace_bytes = static_cast<int64_t>(args.workspace_bytes),
+                   .stream = args.stream});
   });
 }

@@ -1,6 +1,7 @@
 #include "runtime/api/select.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <system_error>
 #include <tuple>
@@ -126,10 +127,22 @@ void require_one_name(const Candidates& candidates, const std::string& origin) {
                                  origin, join(names, ", ")));
 }
 
+bool is_for_another_batch(const Program& a, const Program& b) {
+  const auto has_same_names = [&](auto tensors) {
+    return std::ranges::equal(a.*tensors, b.*tensors, {}, &TensorInfo::name, &TensorInfo::name);
+  };
+  return a.batch != b.batch && a.chain_digest && a.chain_digest == b.chain_digest &&
+         has_same_names(&Program::inputs) && has_same_names(&Program::weights) &&
+         has_same_names(&Program::outputs);
+}
+
 void require_one_chain(const Candidates& candidates, const std::string& origin,
                        const char* last_resort) {
   for (const Candidate& each : candidates) {
-    if (each.chain == candidates.front().chain) continue;
+    const auto is_rival = [&](const Candidate& other) {
+      return each.chain != other.chain && !is_for_another_batch(each.program, other.program);
+    };
+    if (std::ranges::none_of(candidates, is_rival)) continue;
     throw StatusError(KGEN_ERROR_AMBIGUOUS,
                       kgen::format("{} has several programs of one name: {}; give the selector a "
                                    "precision, dtype, memory format or tuned batch, or {}",
@@ -137,19 +150,23 @@ void require_one_chain(const Candidates& candidates, const std::string& origin,
   }
 }
 
-Program take_best(Candidates& candidates, const Context& context) {
+std::vector<Program> best_of_each_batch(Candidates& candidates, const Context& context) {
   const auto merit = [&](const Candidate& each) {
     const std::string& architecture = each.program.architecture;
     return std::tuple(runs_on(architecture, context.device().compute_capability),
                       each.is_for_this_model, each.is_measured, architecture, each.written);
   };
-  const auto best = std::max_element(
-      candidates.begin(), candidates.end(),
-      [&](const Candidate& left, const Candidate& right) { return merit(left) < merit(right); });
-  return std::move(best->program);
+  std::map<int64_t, Candidate*> best;
+  for (Candidate& each : candidates) {
+    Candidate*& rival = best[each.program.batch];
+    if (!rival || merit(*rival) < merit(each)) rival = &each;
+  }
+  std::vector<Program> programs;
+  for (const auto& [batch, each] : best) programs.push_back(std::move(each->program));
+  return programs;
 }
 
-// A file does not say what its programs compute, so their tensors stand for that.
+// Where a file does not say what its programs compute, their tensors stand for that.
 std::string interface_of(const Program& program) {
   std::string text = kgen::format("{} {}", program.precision, program.batch);
   for (const auto* tensors : {&program.inputs, &program.weights, &program.outputs}) {
@@ -163,8 +180,8 @@ std::string interface_of(const Program& program) {
 
 }  // namespace
 
-Program select_from_file(std::vector<Program> programs, const std::string& origin,
-                         const kgen_selector& selector, const Context& context) {
+std::vector<Program> select_from_file(std::vector<Program> programs, const std::string& origin,
+                                      const kgen_selector& selector, const Context& context) {
   Candidates candidates;
   std::set<std::string> seen;
   for (Program& program : programs) {
@@ -179,11 +196,11 @@ Program select_from_file(std::vector<Program> programs, const std::string& origi
   require_one_name(candidates, origin);
   keep_runnable(candidates, origin, context);
   require_one_chain(candidates, origin, "export them under different names");
-  return take_best(candidates, context);
+  return best_of_each_batch(candidates, context);
 }
 
-Program select_from_cache(const std::filesystem::path& directory, const kgen_selector& selector,
-                          const Context& context) {
+std::vector<Program> select_from_cache(const std::filesystem::path& directory,
+                                       const kgen_selector& selector, const Context& context) {
   const std::string name = required(selector.name, "the selector's name");
   const std::string origin = "the cache " + directory.string();
   std::string warnings;
@@ -192,6 +209,7 @@ Program select_from_cache(const std::filesystem::path& directory, const kgen_sel
   Candidates candidates;
   for (CacheEntry& entry : cache.find_name(name)) {
     entry.program.name = name;  // specs with one graph share an entry
+    entry.program.evidence = entry.evidence;
     std::error_code vanished;
     const auto written = std::filesystem::last_write_time(cache.path_of(entry.key), vanished);
     candidates.push_back(
@@ -220,7 +238,7 @@ Program select_from_cache(const std::filesystem::path& directory, const kgen_sel
                                      origin, name));
     });
   }
-  return take_best(candidates, context);
+  return best_of_each_batch(candidates, context);
 }
 
 }  // namespace kgen::runtime::api

@@ -83,17 +83,27 @@ const kgen_tensor* TensorArray::at(size_t index) const {
 }
 
 kgen_tensor TensorArray::find(const TensorInfo& wanted) const {
-  const kgen_tensor* found = nullptr;
+  std::optional<size_t> found;
   for (size_t index = 0; index < count_; ++index) {
     if (wanted.name != at(index)->name) continue;
     if (found) throw InputError(kgen::format("{} '{}' is given twice", role_, wanted.name));
-    found = at(index);
+    found = index;
   }
   if (!found) {
     throw InputError(kgen::format("{} '{}' is missing; give a tensor of that name, shaped like {}",
                                   role_, wanted.name, shape_text(wanted.shape)));
   }
-  const kgen_tensor tensor = read_struct(found);
+  return shaped(*found);
+}
+
+bool TensorArray::is_in_order(std::span<const TensorInfo> wanted) const {
+  size_t index = 0;
+  while (index < std::min(count_, wanted.size()) && wanted[index].name == at(index)->name) ++index;
+  return index == count_ && index == wanted.size();
+}
+
+kgen_tensor TensorArray::shaped(size_t index) const {
+  const kgen_tensor tensor = read_struct(at(index));
   if (tensor.rank < 0 || tensor.rank > KGEN_MAX_RANK || (tensor.rank > 0 && !tensor.shape)) {
     throw InputError(kgen::format("{} '{}' needs a rank from 0 to {}, and a shape of that length",
                                   role_, tensor.name, int{KGEN_MAX_RANK}));
@@ -124,8 +134,9 @@ int64_t batch_of(const Program& program, const TensorArray& inputs) {
 TensorAddresses::TensorAddresses(const Program& program, std::span<const TensorInfo> wanted,
                                  const TensorArray& given, int64_t batch)
     : count_(wanted.size()) {
+  const bool is_in_order = given.is_in_order(wanted);
   for (size_t index = 0; index < count_; ++index) {
-    const kgen_tensor tensor = given.find(wanted[index]);
+    const kgen_tensor tensor = is_in_order ? given.shaped(index) : given.find(wanted[index]);
     if (!has_shape(tensor, program, wanted[index], batch)) {
       throw InputError(kgen::format("{} '{}' has shape {}, but {} needs {}", given.role(),
                                     tensor.name, shape_text(shape_of(tensor)), program.name,

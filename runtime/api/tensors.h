@@ -22,6 +22,9 @@ class TensorArray {
   const char* role() const { return role_; }
   // Throws unless exactly one has this name, and it has a shape.
   kgen_tensor find(const TensorInfo& wanted) const;
+  // Whether it has just these, in their order. `shaped` then finds each at once.
+  bool is_in_order(std::span<const TensorInfo> wanted) const;
+  kgen_tensor shaped(size_t index) const;
   // Throws if one has a name that is not among these.
   void refuse_others(std::span<const TensorInfo> wanted) const;
 

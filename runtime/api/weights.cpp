@@ -17,9 +17,9 @@ TensorAddresses addresses_for(const Program& program, const kgen_tensor* tensors
 
 kgen_weights* make_set(const kgen_program& program, std::span<const CUdeviceptr> addresses,
                        CUstream stream) {
-  const LoadedProgram& loaded = *program.loaded;
-  return new kgen_weights{
-      make_on_device<WeightSet>(loaded.context(), program.loaded, loaded, addresses, stream)};
+  const TunedBatches& batches = *program.batches;
+  return new kgen_weights{make_on_device<WeightSet>(batches.largest().context(), program.batches,
+                                                    batches.all(), addresses, stream)};
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ kgen_weights* make_set(const kgen_program& program, std::span<const CUdeviceptr>
 kgen_status kgen_weights_create(const kgen_program* program, const kgen_tensor* tensors,
                                 size_t count, CUstream stream, kgen_weights** weights) {
   return make_handle(weights, [&] {
-    const Program& description = required(program, "the program")->loaded->program();
+    const Program& description = required(program, "the program")->batches->largest().program();
     return make_set(*program, addresses_for(description, tensors, count).all(), stream);
   });
 }
@@ -35,7 +35,7 @@ kgen_status kgen_weights_create(const kgen_program* program, const kgen_tensor* 
 kgen_status kgen_weights_load_file(const kgen_program* program, const char* path,
                                    kgen_weights** weights) {
   return make_handle(weights, [&] {
-    const LoadedProgram& loaded = *required(program, "the program")->loaded;
+    const LoadedProgram& loaded = required(program, "the program")->batches->largest();
     const std::string name = required(path, "the path");
     const TensorFiles file = reading_a_file([&] { return TensorFiles({&name, 1}); });
 
@@ -43,8 +43,8 @@ kgen_status kgen_weights_load_file(const kgen_program* program, const char* path
     std::vector<Buffer> buffers;
     std::vector<CUdeviceptr> addresses;
     for (const TensorInfo& weight : loaded.program().weights) {
-      const HostTensor tensor =
-          reading_a_file([&] { return file.read(weight.name, weight.shape); });
+      const HostTensor tensor = reading_a_file(
+          [&] { return file.read(weight.name, weight.shape, std::nullopt, weight.type); });
       addresses.push_back(
           buffers.emplace_back(loaded.context(), weight.encode(tensor.values, tensor.shape))
               .address());

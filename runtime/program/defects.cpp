@@ -44,6 +44,7 @@ class Inspector {
     if (program_.linkage) inspect_linkage(*program_.linkage);
     binding_ = true;
     for (const Launch& launch : program_.bind_launches) inspect_launch(launch);
+    if (program_.merged_binds) inspect_merged(*program_.merged_binds);
   }
 
  private:
@@ -126,6 +127,20 @@ class Inspector {
     }
   }
 
+  void inspect_merged(const MergedBinds& merged) {
+    for (const MergedBinds::Launch& launch : merged.launches) {
+      place_ = "kernel " + launch.kernel;
+      require_range("threads", launch.threads, 1, kMaxThreads);
+      require_range("blocks", launch.blocks, 1, kMaxInt32);
+      require_range("the address count", std::ssize(launch.addresses), 1,
+                    MergedBinds::Launch::kMaxAddresses);
+      for (Pointer pointer : launch.addresses) {
+        if (pointer.space == Space::kCopy) pointer.space = Space::kWeight;
+        inspect_pointer(pointer, kLeastAlignmentBytes);
+      }
+    }
+  }
+
   void inspect_linkage(const Linkage& linkage) {
     place_ = "its linkage";
     require_affine("passed_bytes", linkage.passed_bytes, 0);
@@ -179,6 +194,7 @@ class Inspector {
       case Space::kWeight: return tensor_region(program_.weights, pointer.index);
       case Space::kOutput: return tensor_region(program_.outputs, pointer.index);
       case Space::kWorkspace: return {program_.workspace_bytes, kArenaAlignmentBytes};
+      case Space::kCopy: require(false, "only a merged bind has the copies of weights"); break;
       case Space::kPacked: break;
     }
     return {{program_.packed_bytes, 0}, kArenaAlignmentBytes};

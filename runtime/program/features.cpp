@@ -7,6 +7,7 @@ namespace {
 
 // The others are the names of the types beside fp32.
 constexpr const char* kChannelsLast = "channels_last";
+constexpr const char* kClusters = "clusters";
 constexpr const char* kIm2col = "im2col";
 
 class Features {
@@ -21,6 +22,7 @@ class Features {
   }
 
   void add(const Launch& launch) {
+    if (launch.cluster_blocks) found.insert(kClusters);
     for (const Argument& argument : launch.arguments) {
       const auto* map = std::get_if<TensorMap>(&argument);
       if (map) add(map->element_type());
@@ -53,7 +55,8 @@ std::set<std::string> features_of(const Program& program) {
 }
 
 bool is_known_feature(std::string_view feature) {
-  return feature == kChannelsLast || feature == kIm2col || find_element_type(feature).has_value();
+  return feature == kChannelsLast || feature == kClusters || feature == kIm2col ||
+         find_element_type(feature).has_value();
 }
 
 }  // namespace kgen::runtime

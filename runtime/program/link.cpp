@@ -59,10 +59,7 @@ void append_launches(std::vector<Launch>& list, std::span<const Launch> launches
                      const auto& new_pointer, const auto& module_index) {
   for (Launch launch : launches) {
     launch.module = module_index(launch.module);
-    for (Argument& argument : launch.arguments) {
-      if (auto* pointer = std::get_if<Pointer>(&argument)) *pointer = new_pointer(*pointer);
-      if (auto* map = std::get_if<TensorMap>(&argument)) map->base = new_pointer(map->base);
-    }
+    for_each_pointer(launch, [&](Pointer& pointer) { pointer = new_pointer(pointer); });
     list.push_back(std::move(launch));
   }
 }
@@ -71,10 +68,7 @@ std::vector<Pointer> pointers_of(const Program& program) {
   std::vector<Pointer> pointers;
   for (const auto* launches : {&program.bind_launches, &program.launches}) {
     for (const Launch& launch : *launches) {
-      for (const Argument& argument : launch.arguments) {
-        if (const auto* pointer = std::get_if<Pointer>(&argument)) pointers.push_back(*pointer);
-        if (const auto* map = std::get_if<TensorMap>(&argument)) pointers.push_back(map->base);
-      }
+      for_each_pointer(launch, [&](const Pointer& pointer) { pointers.push_back(pointer); });
     }
   }
   return pointers;

@@ -50,6 +50,11 @@ int64_t Grid::samples_per_turn() const {
   return (items_per_group - 1) / std::max<int64_t>(work_items.per_sample, 1) + 1;
 }
 
+const char* name_of(Evidence evidence) {
+  constexpr const char* kNames[] = {"estimated", "checked", "measured"};
+  return kNames[static_cast<int>(evidence)];
+}
+
 const char* name_of(Product product) {
   switch (product) {
     case Product::kNone: return "none";
@@ -89,6 +94,16 @@ std::string Numerics::text() const {
 
 Numerics Program::numerics() const {
   return {precision, dtype(), memory_format().value_or(MemoryFormat::kContiguous)};
+}
+
+bool Program::is_read_by_launches(int weight) const {
+  bool is_read = false;
+  for (const Launch& launch : launches) {
+    for_each_pointer(launch, [&](const Pointer& pointer) {
+      is_read |= pointer.space == Space::kWeight && pointer.index == weight;
+    });
+  }
+  return is_read;
 }
 
 ElementType Program::dtype() const {

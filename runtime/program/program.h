@@ -76,7 +76,9 @@ struct Module {
 // The alignment of the workspace and of the arena of packed weights.
 inline constexpr int64_t kArenaAlignmentBytes = 256;
 
-enum class Space { kInput, kWeight, kOutput, kWorkspace, kPacked };
+// A weight is the caller's tensor while binding, and the weight set's copy of it in a launch. Only
+// a merged bind, which makes those copies, has kCopy.
+enum class Space { kInput, kWeight, kOutput, kWorkspace, kPacked, kCopy };
 
 // A device address, known once the program is launched.
 struct Pointer {
@@ -153,6 +155,14 @@ struct Grid {
 enum class Product { kNone, kFfma, kMma, kWgmma };
 const char* name_of(Product product);
 
+// What it takes to merge a bind launch with others.
+struct BindCode {
+  std::string source;  // CUDA C++ for one of its blocks, which needs only the device headers
+  int stage = 0;       // it reads only what those of earlier stages write
+
+  bool operator==(const BindCode&) const = default;
+};
+
 struct Launch {
   static constexpr int kMaxArguments = 256;
   static constexpr int kMaxTensorMaps = 16;
@@ -165,9 +175,38 @@ struct Launch {
   int dynamic_shared_bytes = 0;
   Grid grid;
   std::vector<Argument> arguments;
+  // Its kernel begins with `griddepcontrol.wait`, so it may be launched before the last has ended.
+  std::optional<bool> awaits_earlier;
+  std::optional<int> cluster_blocks;  // as its kernel declares them
+  std::optional<BindCode> bind_code;
 
   bool operator==(const Launch&) const = default;
 };
+
+// A few launches that do the work of all of a program's bind launches, and copy the weights that
+// its other launches read.
+struct MergedBinds {
+  struct Launch {
+    static constexpr int kMaxAddresses = 4000;  // a kernel's parameters have under 32 KiB
+
+    std::string kernel;
+    int threads = 0;
+    int blocks = 0;
+    std::vector<Pointer> addresses;  // the kernel takes them as one array
+
+    bool operator==(const Launch&) const = default;
+  };
+
+  Module module;
+  std::vector<Launch> launches;
+
+  bool operator==(const MergedBinds&) const = default;
+};
+
+// What a GPU has seen of a program, from the least to the most: nothing, that its results are
+// right, and also its time.
+enum class Evidence { kEstimated, kChecked, kMeasured };
+const char* name_of(Evidence evidence);
 
 // Why a program takes only the batch that it was built for. Specs with the same graph share a
 // program, so the op's place is its position in the chain, not a file and a line.
@@ -247,13 +286,20 @@ struct Program {
   // Run on every call, in order. They may read weights and the packed arena, but write neither.
   std::vector<Launch> launches;
 
-  std::optional<Linkage> linkage;  // if it has several steps
+  std::optional<MergedBinds> merged_binds;  // run in place of the bind launches
+  std::optional<Linkage> linkage;           // if it has several steps
+
+  // Programs with equal digests compute the same, each for any batch.
+  std::optional<std::string> chain_digest;
+  std::optional<Evidence> evidence;  // as of when its file was written
 
   // One of this program's tensors, in a launch with another batch. Sizes saturate, and `shape_at`
   // then throws InputError.
   int64_t size_at(const TensorInfo& tensor, int axis, int64_t launch_batch) const;
   Shape shape_at(const TensorInfo& tensor, int64_t launch_batch) const;
   int64_t bytes_at(const TensorInfo& tensor, int64_t launch_batch) const;
+
+  bool is_read_by_launches(int weight) const;  // as it is, so that a weight set keeps a copy
 
   ElementType dtype() const;  // of its first input or weight that holds floats
   // That of the first input or output for which the formats differ, if there is one.
@@ -265,6 +311,14 @@ struct Program {
 
   bool operator==(const Program&) const = default;
 };
+
+// Calls `visit` with each pointer among a launch's arguments, those of its tensor maps too.
+void for_each_pointer(auto& launch, const auto& visit) {
+  for (auto& argument : launch.arguments) {
+    if (auto* pointer = std::get_if<Pointer>(&argument)) visit(*pointer);
+    if (auto* map = std::get_if<TensorMap>(&argument)) visit(map->base);
+  }
+}
 
 // Whether a GPU of this compute capability (90 for sm_90) runs cubins of the architecture.
 bool runs_on(std::string_view architecture, int compute_capability);

@@ -96,6 +96,11 @@ void members(Is<Grid> auto& grid, auto&& visit) {
   visit("turns_per_set", grid.turns_per_set);
 }
 
+void members(Is<BindCode> auto& code, auto&& visit) {
+  visit("source", code.source);
+  visit("stage", code.stage);
+}
+
 void members(Is<Launch> auto& launch, auto&& visit) {
   visit("module", launch.module);
   visit("kernel", launch.kernel);
@@ -105,6 +110,21 @@ void members(Is<Launch> auto& launch, auto&& visit) {
   visit("dynamic_shared_bytes", launch.dynamic_shared_bytes);
   visit("grid", launch.grid);
   visit("arguments", launch.arguments);
+  visit("awaits_earlier", launch.awaits_earlier);
+  visit("cluster_blocks", launch.cluster_blocks);
+  visit("bind_code", launch.bind_code);
+}
+
+void members(Is<MergedBinds::Launch> auto& launch, auto&& visit) {
+  visit("kernel", launch.kernel);
+  visit("threads", launch.threads);
+  visit("blocks", launch.blocks);
+  visit("addresses", launch.addresses);
+}
+
+void members(Is<MergedBinds> auto& merged, auto&& visit) {
+  visit("module", merged.module);
+  visit("launches", merged.launches);
 }
 
 void members(Is<FixedBatch> auto& fixed, auto&& visit) {
@@ -154,7 +174,10 @@ void members(Is<Program> auto& program, auto&& visit) {
   visit("packed_bytes", program.packed_bytes);
   visit("bind_launches", program.bind_launches);
   visit("launches", program.launches);
+  visit("merged_binds", program.merged_binds);
   visit("linkage", program.linkage);
+  visit("chain_digest", program.chain_digest);
+  visit("evidence", program.evidence);
 }
 
 // In the order of the enumerators, and of Argument's alternatives.
@@ -166,8 +189,9 @@ constexpr auto words(TensorMap::Type) {
 }
 constexpr auto words(Product) { return std::array{"none", "ffma", "mma", "wgmma"}; }
 constexpr auto words(Space) {
-  return std::array{"input", "weight", "output", "workspace", "packed"};
+  return std::array{"input", "weight", "output", "workspace", "packed", "copy"};
 }
+constexpr auto words(Evidence) { return std::array{"estimated", "checked", "measured"}; }
 constexpr std::array kArgumentKinds{"pointer", "batch", "tensor_map"};
 
 class Writer {

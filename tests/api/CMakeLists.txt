@@ -21,7 +21,8 @@ set_tests_properties(Package.ServesTheFirstRelease PROPERTIES
   ENVIRONMENT "LDFLAGS=${KGEN_SANITIZERS}" SKIP_RETURN_CODE 77)
 
 # Here too, for the compiler's warnings and the linter.
-add_library(example OBJECT ../../docs/example/from_cache.c ../../docs/example/from_file.cpp)
+add_library(example OBJECT ../../docs/example/from_cache.c ../../docs/example/from_file.cpp
+  ../../docs/example/serve.cpp)
 target_link_libraries(example PRIVATE kgen_options kgen::kgen)
 
 add_executable(overhead ../../bench/overhead.cpp)

@@ -17,6 +17,7 @@ AT(kgen_selector, memory_format, 48);
 AT(kgen_program_info, tuned_batch, 32);
 AT(kgen_program_info, input_count, 56);
 AT(kgen_program_info, kernel_count, 80);
+AT(kgen_program_info, evidence, 88);
 AT(kgen_tensor_info, rank, 20);
 AT(kgen_tensor_info, strides, 88);
 AT(kgen_tensor_info, alignment_bytes, 168);

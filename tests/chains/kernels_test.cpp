@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "codegen/merge_binds.h"
 #include "ir/print.h"
 #include "tests/chains/expectation.h"
 #include "tests/chains/programs.h"
@@ -60,13 +61,14 @@ void check_chain(const std::string& yaml, uint64_t seed) {
     for (const compiler::Segment& segment : segments.distinct) {
       parts.push_back(draw_part(variants_of(segment.graph, gpu), is_plain, random));
     }
-    const tuner::Tuned whole = tuner::link(tuner::outline(tuned, segments, gpu), parts);
+    tuner::Tuned whole = tuner::link(tuner::outline(tuned, segments, gpu), parts);
     if (!is_plain && whole.record.variant == "plain") continue;
     SCOPED_TRACE(kgen::format("variant {} for sm_{} at {}, made for a batch of {}, run with {}",
                               whole.record.variant, gpu.compute_capability,
                               ir::name_of(graph.precision), tuned.batch, launched.batch));
     EXPECT_TRUE(tuner::link(whole, tuner::parts_of(whole)).program == whole.program)
         << "it does not come apart into what was linked";
+    if (!is_plain) codegen::merge_binds(whole.program, gpu.compute_capability);
     try {
       const tuner::Tensors outputs = tuner::run_on_emulator(whole.program, tensors, settings);
       EXPECT_EQ(expectation.mismatch(in_graph_order(graph, outputs)), std::nullopt);

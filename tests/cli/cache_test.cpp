@@ -146,7 +146,8 @@ TEST_F(CacheCommands, TheKeyCoversAllThatShapesAWinnerAndAMissNamesTheField) {
 
 TEST_F(CacheCommands, AHitGivesTheVeryCubinAndWritesNothing) {
   kgen_json("tune toy.yaml");
-  const runtime::Program tuned = cache().find(key()).value().program;
+  runtime::Program tuned = cache().find(key()).value().program;
+  tuned.evidence = cache().find(key()).value().evidence;
   const auto files = [&] {
     std::map<fs::path, fs::file_time_type> times;
     for (const auto& file : fs::recursive_directory_iterator(scratch_ / "cache"))

@@ -71,6 +71,13 @@ TEST_F(Types, EachTypeAndFormatHasItsOwnWinnerAndBaseline) {
   }
 }
 
+TEST_F(Types, PruningTakesASpecThatAllowsOneTypeOnly) {
+  scratch_.write("one.yaml",
+                 "dtype: fp16\ninputs: {x: [2, 8]}\nparams: {w: {shape: [8, 8], dtype: fp16}}\n"
+                 "ops: [matmul: w]\n");
+  EXPECT_THAT(kgen_json("cache prune one.yaml")["removed"], ::testing::IsEmpty());
+}
+
 TEST_F(Types, TheGpusComparisonReadsThem) {
   use_gpu();
   EXPECT_EQ(kgen_json("tune half.yaml")["candidates"]["failed"], 0);
@@ -148,6 +155,22 @@ TEST_F(Types, ASelectorThatNamesNeitherGetsTheFp32Program) {
   EXPECT_THAT(input_of(nullptr, "channels_last"), Pair(KGEN_BFLOAT16, 1));
   EXPECT_THAT(refusal_of(KGEN_ERROR_NOT_FOUND, [&] { load("fp16", nullptr); }),
               AllOf(HasSubstr("in fp16"), HasSubstr("bf16 tensors, channels_last")));
+}
+
+TEST_F(Types, TheLibraryReadsAMaskFromAFile) {
+  scratch_.write("net.yaml",
+                 "inputs: {x: [2, 3]}\nparams: {m: {shape: [3], dtype: bool}}\n"
+                 "ops: [masked_fill: {mask: m, value: 0}]\n");
+  kgen_json("tune net.yaml");
+  const Program program = load(nullptr, nullptr);
+  const auto read_as = [&](ElementType type) {
+    runtime::write_safetensors(scratch_ / "w.safetensors",
+                               tuner::Tensors{{"m", {3}, {1, 0, 1}, type}});
+    return refusal_of(KGEN_ERROR_FILE,
+                      [&] { Weights::from_file(program, scratch_ / "w.safetensors"); });
+  };
+  EXPECT_EQ(read_as(ElementType::kBool), "none");
+  EXPECT_THAT(read_as(ElementType::kFp32), HasSubstr("save it as integers"));
 }
 
 TEST_F(Types, TheLibraryNeverReinterpretsATensor) {

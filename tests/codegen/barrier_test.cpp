@@ -11,7 +11,7 @@ namespace {
 // What comes of a wait that ends at its `polls`-th poll, with the timer moving between any two.
 std::string outcome_of(int polls, uint32_t ns_between_polls) {
   std::string source = "__device__ unsigned polls, timer;\n";
-  for (const char* header : {"math", "memory", "async"}) source += codegen::device_header(header);
+  source += codegen::device_headers({"math", "memory", "async"});
   source += R"(extern "C" __global__ void wait() { Barrier{0}.wait(0); })";
   const auto replace = [&](const std::string& real, const std::string& scripted) {
     for (size_t at = 0; (at = source.find(real)) != source.npos;) {

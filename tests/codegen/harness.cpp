@@ -1,6 +1,8 @@
 #include "tests/codegen/harness.h"
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 
 #include "compiler/lowering/lower.h"
 #include "compiler/plan/make_plans.h"
@@ -56,15 +58,18 @@ std::optional<std::string> failure_of(const runtime::Program& program,
 
 std::vector<std::string> machine_code_faults(const runtime::Program& program) {
   std::vector<std::string> faults;
+  std::map<int, std::vector<sass::Kernel>> modules;
   for (const runtime::Launch& launch : program.launches) {
-    if (launch.product != runtime::Product::kWgmma) continue;
-    for (const sass::Kernel& kernel : sass::disassemble(program.modules[launch.module].cubin)) {
-      if (kernel.name != launch.kernel) continue;
-      const std::vector<std::string> hazards = sass::find_hazards(kernel);
-      faults.insert(faults.end(), hazards.begin(), hazards.end());
-      if (kernel.uses_local_memory()) faults.push_back(kernel.name + " uses local memory");
-      if (kernel.count("HGMMA") == 0) faults.push_back(kernel.name + " has no HGMMA");
-    }
+    const bool has_wgmma = launch.product == runtime::Product::kWgmma;
+    if (!has_wgmma && !launch.awaits_earlier) continue;
+    std::vector<sass::Kernel>& kernels = modules[launch.module];
+    if (kernels.empty()) kernels = sass::disassemble(program.modules[launch.module].cubin);
+    const sass::Kernel& kernel = *std::ranges::find(kernels, launch.kernel, &sass::Kernel::name);
+    std::ranges::move(sass::find_early_accesses(kernel), std::back_inserter(faults));
+    if (!has_wgmma) continue;
+    std::ranges::move(sass::find_hazards(kernel), std::back_inserter(faults));
+    if (kernel.uses_local_memory()) faults.push_back(kernel.name + " uses local memory");
+    if (kernel.count("HGMMA") == 0) faults.push_back(kernel.name + " has no HGMMA");
   }
   return faults;
 }

@@ -56,7 +56,8 @@ Built first_choice(const ir::Graph& graph, const hardware::Gpu& gpu = kHopper,
 std::optional<std::string> failure_of(const runtime::Program& program,
                                       const tuner::Reference& reference, int sms = 3);
 
-// In the machine code: each access to a `wgmma` in flight, early release and use of local memory.
+// In the machine code: each access to a `wgmma` in flight, early release and use of local memory,
+// and each access to global memory before the wait for earlier launches.
 std::vector<std::string> machine_code_faults(const runtime::Program& program);
 
 int count_launches(const runtime::Program& program, runtime::Product product);

@@ -46,6 +46,16 @@ const LayerCase kCases[] = {
   {"norm_recomputed", "[2, 8, 21, 20]", "conv2d: {out_channels: 24, kernel_size: 3}, group_norm: 8", "fused-twice+"},
   {"batch_statistics", "[70, 36]", "linear: 24, batch_norm: {training: true}", "fused+"},
   {"residual", "[2, 8, 9, 12]", "conv2d: {out_channels: 8, kernel_size: 3, padding: 1}, add: x"},
+  {"scattered_moments", "[3, 8, 9, 20]", "conv2d: {out_channels: 64, kernel_size: 3}, instance_norm", "fused+"},
+  {"scattered_pool", "[2, 8, 13, 21]", "conv2d: {out_channels: 64, kernel_size: 2}, avg_pool2d: 4, tanh", "fused+"},
+  {"exchanged_stores", "[2, 8, 5, 16]", "conv_transpose2d: {out_channels: 16, kernel_size: 3, stride: 2}, relu"},
+  {"split_patches", "[2, 24, 16, 24]", "conv2d: {out_channels: 20, kernel_size: 8, stride: 8}", "patches-split+"},
+  {"blocks", "[3, 1, 700]", "conv1d: {out_channels: 20, kernel_size: 64, stride: 24}", "blocks+"},
+  {"transposed_blocks", "[2, 5, 5, 7]", "conv_transpose2d: {out_channels: 3, kernel_size: 16, stride: 8, padding: 4}", "blocks+"},
+  {"unfolded", "[2, 3, 23, 30]", "conv2d: {out_channels: 9, kernel_size: 11, stride: 5, padding: 2}", "unfolded+"},
+  {"folded", "[2, 9, 5, 4]", "conv_transpose2d: {out_channels: 3, kernel_size: 7, stride: 5, padding: 1, output_padding: 2}", "unfolded+"},
+  {"folded_dilated", "[2, 9, 11]", "conv_transpose1d: {out_channels: 3, kernel_size: 3, stride: 6, dilation: 4}", "unfolded+"},
+  {"transposed_input", "[2, 24, 19, 21]", "conv2d: {out_channels: 20, kernel_size: 3, dilation: 8, padding: 8}", "nhwc+"},
   {"fp32", "[2, 12, 9, 20]", "conv2d: {out_channels: 16, kernel_size: 3}", "+", kFp32},
   {"fp32_long_sum", "[70, 8192]", "linear: 16", "maps+", kFp32},
   {"ampere", "[3, 11, 13, 36]", "conv2d: {out_channels: 20, kernel_size: 3}, max_pool2d: 2", "fused+", "", kAmpere},
@@ -69,13 +79,28 @@ TEST_P(LayerTest, MatchesTheReferenceOnTensorCores) {
 INSTANTIATE_TEST_SUITE_P(Kinds, LayerTest, ::testing::ValuesIn(kCases),
                          [](const auto& info) { return info.param.name; });
 
+// Three tiles of rows leave a block a spare one, and a few SMs give each cluster several turns.
+TEST(Layer, AClusterSharesItsWeightsAtAnyBatch) {
+  for (const char* more : {"", "dtype: bf16"}) {
+    const ir::Graph graph = chain("[8192, 520]", "linear: 520, relu", more);
+    const runtime::Program program = first_choice(graph, kHopper, "cluster2").program;
+    EXPECT_EQ(program.launches.front().cluster_blocks, 2);
+    EXPECT_THAT(machine_code_faults(program), ::testing::IsEmpty());
+    for (const auto& [batch, sms] : {std::pair{1, 2}, {300, 2}, {520, 5}}) {
+      EXPECT_EQ(failure_of(program, tuner::make_reference(ir::with_batch(graph, batch)), sms),
+                std::nullopt)
+          << more << " at a batch of " << batch;
+    }
+  }
+}
+
 // Their counts of accumulators and of bytes pass 32 and 64 bits.
 TEST(Layer, HugeStridesAndDilationsGetNoBox) {
   const char* input = "[1, 8, 1, 1, 1]";
-  const std::vector variants = ranked_variants(
-      chain(input, "conv_transpose3d: {out_channels: 8, kernel_size: 1, stride: 1024}"));
-  ASSERT_EQ(variants.size(), 1);
-  EXPECT_EQ(variants.front().name, "plain");
+  for (const codegen::Variant& variant : ranked_variants(
+           chain(input, "conv_transpose3d: {out_channels: 8, kernel_size: 1, stride: 1024}"))) {
+    EXPECT_THAT(variant.plan->name, ::testing::AnyOf("plain", "unfolded"));
+  }
 
   const ir::Graph dilated =
       chain(input, "conv3d: {out_channels: 8, kernel_size: 2, dilation: 700000, padding: 350000}");

@@ -24,7 +24,7 @@ const Bug kBugs[] = {
   {"no_wait_for_the_stage", "shared.full(team, head.slot).wait(head.lap);", "", "read-before-completion|uninitialized-shared"},
   {"no_wait_for_the_weights", "shared.ready(0).wait(0);", "{}", "read-before-completion|uninitialized-shared"},
   {"refill_before_release", "shared.empty(team, cursor.slot).wait(cursor.lap ^ 1);", "shared.full(team, cursor.slot).wait(cursor.lap ^ 1);", "stage-reuse|read-before-completion"},
-  {"no_release", "arrive(enabled && threadIdx.x % 32 == 0)", "arrive(false)", "deadlock"},
+  {"no_release", "arrive(enabled && lane == 0)", "arrive(false)", "deadlock"},
   {"too_few_bytes", "arrive_expecting(Tile::kBoxBytes)", "arrive_expecting(Tile::kBoxBytes - 16)", "transaction-count"},
   {"too_many_bytes", "arrive_expecting(Tile::kBoxBytes)", "arrive_expecting(Tile::kBoxBytes + 16)", "transaction-count|deadlock"},
   {"no_proxy_fence", "if constexpr (Tile::kWgmma) fence_async_proxy();", "", "proxy-fence"},

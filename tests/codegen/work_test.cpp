@@ -61,7 +61,7 @@ TEST_P(WorkTest, AgreesWithTheCounters) {
     }
   }
   const auto launches = static_cast<double>(variant.kernels.size());
-  EXPECT_GE(estimate_ms(variant, kHopper), profile.counted_ms() / 0.9 + 0.003 * launches);
+  EXPECT_GE(estimate_ms(variant, kHopper), profile.counted_ms() / 0.9 + 0.0015 * (launches + 1));
 }
 
 INSTANTIATE_TEST_SUITE_P(Kinds, WorkTest, ::testing::ValuesIn(kCases),

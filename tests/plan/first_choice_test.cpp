@@ -66,10 +66,10 @@ TEST(FirstChoice, PassesOverALargeKernelThatTuningKeeps) {
   EXPECT_GT(source_bytes(ranked_variants(graph).front()), 60'000);
 }
 
-TEST(FirstChoice, ALayerWithNoSmallKernelStartsOnOrdinaryThreads) {
+TEST(FirstChoice, ALayerWithNoSmallKernelAsItLiesStartsOnACopy) {
   const ir::Graph graph =
       chain("[8, 16, 4000]", "conv1d: {out_channels: 256, kernel_size: 100}", "precision: fp32");
-  EXPECT_EQ(tries_of(graph, 0).back().name, "plain");
+  EXPECT_THAT(tries_of(graph, 0).back().name, StartsWith("nhwc+"));
   const auto found =
       codegen::find_variant(compiler::make_plans(graph, kHopper), "maps+plain", kHopper);
   ASSERT_TRUE(found);

@@ -154,3 +154,11 @@ CUresult cuLaunchKernel(CUfunction, unsigned blocks, unsigned, unsigned, unsigne
   if (state.is_recording) state.launch_context = current_context;
   return record("launch", blocks, "x", threads, "shared", shared_bytes, "on", stream);
 }
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction, void**, void**) {
+  const bool is_dependent =
+      config->numAttrs == 1 &&
+      config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+      config->attrs->value.programmaticStreamSerializationAllowed;
+  return record(is_dependent ? "dependent launch" : "launch", config->gridDimX, "x",
+                config->blockDimX, "shared", config->sharedMemBytes, "on", config->hStream);
+}

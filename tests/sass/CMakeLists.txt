@@ -1,4 +1,4 @@
-add_library(kgen_sass STATIC hazards.cpp listing.cpp paths.cpp releases.cpp)
+add_library(kgen_sass STATIC early_accesses.cpp hazards.cpp listing.cpp paths.cpp releases.cpp)
 target_link_libraries(kgen_sass PUBLIC kgen_support kgen_testing)
 set_source_files_properties(listing.cpp PROPERTIES
   COMPILE_DEFINITIONS KGEN_NVDISASM="${KGEN_NVDISASM}")

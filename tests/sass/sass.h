@@ -52,4 +52,8 @@ std::vector<std::string> find_early_releases(const Kernel& kernel);
 // Both of the above: all that can be found wrong with a `wgmma` mainloop.
 std::vector<std::string> find_hazards(const Kernel& kernel);
 
+// Describes each access to global memory that, on some path, comes before the wait of a dependent
+// launch.
+std::vector<std::string> find_early_accesses(const Kernel& kernel);
+
 }  // namespace kgen::sass

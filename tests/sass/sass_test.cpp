@@ -115,5 +115,19 @@ TEST(SassHazards, FollowEveryPath) {
   EXPECT_THROW(count_hazards("BRX R2 -0x10"), InternalError);
 }
 
+TEST(Sass, FindsAnAccessBeforeTheWaitOfADependentLaunch) {
+  const auto count = [](const char* body) {
+    const std::string source = kgen::format(
+        R"(#define WAIT asm volatile("griddepcontrol.wait;" ::: "memory");
+           extern "C" __global__ void copy(const volatile int* x, int* y, int n) {{ {} }})",
+        body);
+    return find_early_accesses(kernel_named("copy", codegen::nvrtc::compile("copy", source, 90)))
+        .size();
+  };
+  EXPECT_EQ(count("WAIT *y = *x;"), 0);
+  EXPECT_EQ(count("const int early = *x; WAIT *y = early;"), 1);
+  EXPECT_EQ(count("if (n) { WAIT } *y = *x;"), 2);
+}
+
 }  // namespace
 }  // namespace kgen::sass

@@ -100,6 +100,9 @@ TEST(Large, CountsWhatTheSmallestBatchExecutes) {
   EXPECT_TRUE(is_large_with_tile(chain("[64, 64, 256, 256]", conv, "precision: fp32"), 1));
   EXPECT_TRUE(is_large_with_tile(chain("[3, 64, 256, 256]", conv + ", mean: 0"), 1));
   EXPECT_TRUE(is_large_with_tile(chain("[1, 16384]", "linear: 16384"), 1));
+  EXPECT_TRUE(is_large_with_tile(chain("{shape: [1, 8], dtype: int64}",
+                                       "embedding: {num_embeddings: 128000, embedding_dim: 4096}"),
+                                 1));
 }
 
 TEST(Large, TuningAFourGigabyteLayerSaysHowItWasChecked) {

@@ -210,6 +210,14 @@ CUresult elapsed_time(float* time_ms, CUevent, CUevent) {
   return CUDA_SUCCESS;
 }
 
+// The clock and the scripts make no difference between the two kinds of launch.
+CUresult launch_with_attributes(const CUlaunchConfig* config, CUfunction kernel, void** arguments,
+                                void** extra) {
+  return launch(kernel, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream,
+                arguments, extra);
+}
+
 void* find_function(const std::string& symbol) {
 #define REPLACE(name, function) \
   if (symbol == SYMBOL(name))   \
@@ -219,6 +227,7 @@ void* find_function(const std::string& symbol) {
   REPLACE(cuModuleLoadData, load_module);
   REPLACE(cuModuleGetFunction, get_function);
   REPLACE(cuLaunchKernel, launch);
+  REPLACE(cuLaunchKernelEx, launch_with_attributes);
   REPLACE(cuCtxSynchronize, synchronize);
   REPLACE(cuMemsetD32Async, fill);
   REPLACE(cuEventRecord, record_event);

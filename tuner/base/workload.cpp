@@ -6,7 +6,9 @@
 #include "compiler/lowering/lower.h"
 #include "hardware/cost_model.h"
 #include "ir/cost.h"
+#include "ir/print.h"
 #include "support/error.h"
+#include "support/hash.h"
 #include "support/spelling.h"
 #include "support/text.h"
 #include "tuner/check/draw.h"
@@ -17,7 +19,9 @@ namespace {
 
 using Spare = runtime::TensorFiles::Spare;
 
-ir::Graph at_batch(const Workload& workload, int64_t batch) {
+// `subject` and `remedy` are for the error.
+ir::Graph at_batch(const Workload& workload, int64_t batch, const std::string& subject,
+                   const std::string& remedy) {
   const ir::Graph& graph = workload.graph;
   const compiler::TensorDeclaration& input = workload.spec.inputs.front();
   if (batch == graph.batch) return graph;
@@ -26,9 +30,8 @@ ir::Graph at_batch(const Workload& workload, int64_t batch) {
   const int origin = graph.fixed_batch->origin;
   throw InputError(
       origin >= 0 ? graph.origins[origin].where : input.where,
-      kgen::format("{} has a batch of {}, but this chain takes only {}: {}. Give {} samples, or "
-                   "write the spec for {}",
-                   input.name, batch, graph.batch, graph.fixed_batch->reason, graph.batch, batch));
+      kgen::format("{} {}, but this chain takes only {}: {}. {}, or write the spec for {}", subject,
+                   batch, graph.batch, graph.fixed_batch->reason, remedy, batch));
 }
 
 bool belongs_to(const std::string& tensor, const std::string& layer) {
@@ -68,10 +71,21 @@ Workload load_workload(const std::filesystem::path& spec_path,
   return {std::move(spec), std::move(graph)};
 }
 
+Workload with_batch(Workload workload, int64_t batch) {
+  workload.graph = at_batch(workload, batch, "--batch is", "Leave it out");
+  auto input = workload.spec.inputs.begin();
+  for (const ir::Node& node : workload.graph.nodes) {
+    if (node.is<ir::Input>()) (input++)->shape = node.shape;
+  }
+  return workload;
+}
+
 void label(runtime::Program& program, const Workload& workload) {
   program.name = workload.spec.name;
   if (const auto& fixed = workload.graph.fixed_batch) {
     program.fixed_batch = {fixed->reason, fixed->origin};
+  } else {
+    program.chain_digest = fingerprint(ir::print(ir::with_batch(workload.graph, 1)));
   }
 }
 
@@ -91,7 +105,9 @@ Feed read_feed(const Workload& workload, const runtime::TensorFiles& source, Pro
       source.read(declared.name, declared.shape, has_batch ? std::optional(0) : std::nullopt,
                   workload.graph[0].type);
 
-  Feed feed{at_batch(workload, has_batch ? first.shape.front() : 1)};
+  Feed feed{at_batch(workload, has_batch ? first.shape.front() : 1,
+                     declared.name + " has a batch of",
+                     kgen::format("Give {} samples", workload.graph.batch))};
   feed.tensors.push_back(std::move(first));
   for (const TensorRecipe& needed : recipes_for(feed.graph)) {
     if (needed.name != declared.name)

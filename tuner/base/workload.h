@@ -22,6 +22,9 @@ struct Workload {
 Workload load_workload(const std::filesystem::path& spec_path,
                        const compiler::Overrides& overrides = {});
 
+// Throws InputError, at the op that fixes the batch, if the chain cannot take it.
+Workload with_batch(Workload workload, int64_t batch);
+
 // Gives a program what it says of its spec, since specs with the same graph share cache entries.
 void label(runtime::Program& program, const Workload& workload);
 

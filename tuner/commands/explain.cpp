@@ -69,8 +69,10 @@ Explanation explain_segment(const Choice& choice, size_t segment, const hardware
 void add_kernels(const Choice& choice, const std::vector<Explanation>& parts, Explanation& whole) {
   const std::vector<std::string> names = kernel_names(choice.program);
   for (const compiler::Step& step : choice.segments.steps) {
-    whole.estimated_ms += parts[step.segment].estimated_ms;
+    double saving_ms = whole.kernels.empty() ? 0 : hardware::dependent_saving_ms(whole.gpu);
+    whole.estimated_ms += parts[step.segment].estimated_ms - saving_ms;
     for (KernelExplanation kernel : parts[step.segment].kernels) {
+      kernel.estimated_ms -= std::exchange(saving_ms, 0);
       kernel.name = names.at(whole.kernels.size());
       whole.dram_bytes += kernel.dram_bytes;
       whole.kernels.push_back(std::move(kernel));
@@ -109,7 +111,8 @@ Explanation explain(const Workload& workload, const Choice& choice, const hardwa
   add_kernels(choice, parts, whole);
   for (size_t i = 0; i < parts.size(); ++i) {
     whole.segments[i].floor_ms = parts[i].floor_ms;
-    whole.segments[i].estimated_ms = parts[i].estimated_ms;
+    whole.segments[i].estimated_ms =
+        estimate_in_model_ms(parts[i].estimated_ms, i, whole.segments[i].layers.size(), gpu);
     if (choice.segments.is_single()) {
       whole.variants = parts[i].variants;
       whole.rejected = parts[i].rejected;

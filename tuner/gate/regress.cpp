@@ -139,7 +139,16 @@ class Gate {
         return std::move(*tuned);
       }
     }
-    return todays_program(workload_, setup_, options_);
+    if (!options_.is_static || options_.program_file || options_.tuning.force)
+      return todays_program(workload_, setup_, options_);
+
+    // A tuning also tries what is slow to compile, so the baseline's variant may be a better one.
+    Choice first = tuner::choose_program(workload_, setup_);
+    if (first.source == Choice::Source::kCache || first.record.variant == baseline_.run.variant)
+      return first;
+    std::optional<Tuned> rebuilt = rebuild(baseline_.run, workload_, setup_);
+    if (rebuilt && rebuilt->record.estimated_ms < first.record.estimated_ms) return *rebuilt;
+    return first;
   }
 
   judge::Duel duel_on_gpu(const ir::Graph& graph, const Program& old_program, const Program& today,

@@ -175,8 +175,7 @@ int64_t sample_batch(const ir::Graph& graph, const runtime::Program& program) {
     if (is_cheap(std::lcm(batch, samples))) batch = std::lcm(batch, samples);
   }
   // What a persistent block pays once, such as its weights, shows only if both batches have the
-  // same
-  // blocks, and some take a second turn.
+  // same blocks, and some take a second turn.
   const auto is_too_small = [&](const runtime::Launch& launch) {
     const Deal deal(launch.grid, 2 * batch, kSampleSmCount);
     return launch.grid.persistent && launch.grid.work_items.per_sample > 0 &&
@@ -204,7 +203,10 @@ std::map<uint64_t, int64_t> representatives(const std::vector<codegen::BlockDigi
 
 // A launch's loads but for DRAM, from the blocks that stand for all.
 PipeLoads count_sampled(const runtime::Launch& launch, int64_t batch, int sm_count,
-                        const std::map<uint64_t, int64_t>& blocks, BlockRunner& runner) {
+                        const codegen::Footprint& footprint, BlockRunner& runner) {
+  std::map<uint64_t, int64_t> blocks;
+  for (const auto& [tile, count] : representatives(footprint.digits))
+    blocks[footprint.block_of(tile)] = count;
   std::vector<uint64_t> numbers;
   for (const auto& [block, count] : blocks) numbers.push_back(block);
   if (launch.grid.persistent) numbers.push_back(runner.idle_block(launch.kernel));
@@ -299,15 +301,15 @@ Profile profile_sampled(const ir::Graph& graph, const codegen::Variant& variant,
   for (const codegen::Footprint& footprint : codegen::footprints(variant)) {
     if (footprint.at_bind_time) continue;
     const size_t i = result.kernels.size();
-    const auto blocks = representatives(footprint.digits);
     draw_operands(variant.plan->graph, footprint, runner);
-    PipeLoads loads = count_sampled(program.launches[i], graph.batch, gpu.sm_count, blocks, runner);
+    PipeLoads loads =
+        count_sampled(program.launches[i], graph.batch, gpu.sm_count, footprint, runner);
     // Which sectors are distinct shows only in a whole launch. They grow as its tensors do.
     loads[kDram] = sum(whole[i], kDram) * variant.kernels[i].work.dram_bytes /
                    reduced.variant.kernels[i].work.dram_bytes;
     result.kernels.push_back(kernel_profile(program.launches[i], loads, gpu));
     result.large->blocks += runner.block_count(footprint.name);
-    result.large->blocks_run += std::ssize(blocks);
+    result.large->blocks_run += std::ssize(representatives(footprint.digits));
   }
   return result;
 }

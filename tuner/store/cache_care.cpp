@@ -92,15 +92,13 @@ class Pruner {
   }
 
   void prune_former_names(std::span<const Workload> current) {
-    std::map<std::string, std::set<fs::path>> folders_by_name;
-    for (const Workload& workload : current) {
-      for (const std::string& key : workload_keys(workload.spec)) {
-        folders_by_name[workload.spec.name].insert(cache_.path_of({key}).parent_path());
-      }
-    }
-    for (const auto& [name, folders] : folders_by_name) {
+    std::map<std::string, std::vector<Workload>> by_name;
+    for (const Workload& workload : current) by_name[workload.spec.name].push_back(workload);
+    for (const auto& [name, workloads] : by_name) {
       for (const fs::path& marker : cache_.name_files(name)) {
-        if (folders.contains(cache_.entry_file_of(marker).parent_path())) continue;
+        const fs::path entry = cache_.entry_file_of(marker);
+        if (std::ranges::any_of(workloads, [&](const auto& each) { return is_of(entry, each); }))
+          continue;
         remove(marker, kgen::format("the name {} for a former chain", name));
       }
     }
@@ -119,6 +117,22 @@ class Pruner {
   std::vector<Removal> removals;
 
  private:
+  // With any options, `--batch` among them.
+  bool is_of(const fs::path& entry, const Workload& workload) const {
+    const auto lies_with = [&](const compiler::Spec& spec) {
+      return std::ranges::any_of(workload_keys(spec), [&](const std::string& key) {
+        return cache_.path_of({key}).parent_path() == entry.parent_path();
+      });
+    };
+    if (lies_with(workload.spec)) return true;
+    try {
+      const runtime::Program program = cache_.read(entry).program;
+      return program.chain_digest && lies_with(with_batch(workload, program.batch).spec);
+    } catch (const Error&) {
+      return false;  // it is unreadable, or the spec takes no other batch
+    }
+  }
+
   std::optional<std::string> why_unwanted(const CacheItem& item) const {
     if (item.kind == Kind::kDamaged) return "damaged";
     if (item.kind == Kind::kUnreadable) return std::nullopt;

@@ -46,9 +46,9 @@ std::vector<Tuned> choose_exports(const runtime::Cache& cache, std::span<const W
     }
     std::vector<Tuned> winners = best_of_each_architecture(cache, graph);
     if (winners.empty()) {
-      throw InputError(
-          kgen::format("the cache {} has no winner for {} at {}; run `kgen tune` first",
-                       cache.directory().string(), spec.name, numerics));
+      throw InputError(kgen::format(
+          "the cache {} has no winner for {} at {} and a batch of {}; run `kgen tune` first",
+          cache.directory().string(), spec.name, numerics, graph.batch));
     }
     for (Tuned& winner : winners) {
       if (!winner.record.is_measured() && !allow_estimated) {
@@ -58,6 +58,7 @@ std::vector<Tuned> choose_exports(const runtime::Cache& cache, std::span<const W
                          winner.program.architecture, spec.name));
       }
       label(winner.program, workload);
+      winner.program.evidence = winner.evidence();
       exports.push_back(std::move(winner));
     }
   }

@@ -88,7 +88,9 @@ Record link_records(const Tuned& frame, std::vector<Tuned> parts) {
                .is_from_cache = true};
   for (const runtime::Step& step : frame.program.linkage.value().steps) {
     const Record& part = parts[step.segment].record;
-    whole.estimated_ms += part.estimated_ms;
+    whole.estimated_ms +=
+        estimate_in_model_ms(part.estimated_ms, step.segment,
+                             whole.segments.at(step.segment).layers.size(), whole.priced_for);
     for (const auto& [name, value] : part.parameters) {
       whole.parameters.emplace_back(step.layer + "/" + name, value);
     }

@@ -66,9 +66,10 @@ Tuned take_from_file(const std::filesystem::path& file, const Workload& workload
   }
 
   const auto nearness = [&](const Program& program) {
+    const bool is_enough = program.batch >= graph.batch;  // as libkgen chooses among batches
     return std::tuple(program.name == workload.spec.name,
-                      program.precision == ir::name_of(graph.precision),
-                      program.batch == graph.batch, program.architecture);
+                      program.precision == ir::name_of(graph.precision), is_enough,
+                      is_enough ? -program.batch : program.batch, program.architecture);
   };
   std::sort(programs.begin(), programs.end(),
             [&](const Program& a, const Program& b) { return nearness(a) > nearness(b); });
@@ -76,6 +77,7 @@ Tuned take_from_file(const std::filesystem::path& file, const Workload& workload
     throw InputError(kgen::format("{} has several programs that fit {}: {}; export one by itself",
                                   file.string(), workload.spec.name, all));
   }
+  programs.front().evidence.reset();
   return {std::move(programs.front()),
           {.variant = kVariantFromFile,
            .priced_for = device.target,

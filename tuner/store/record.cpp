@@ -15,9 +15,10 @@ std::vector<report::LayerTime> Record::layer_times() const {
   std::vector<report::LayerTime> times;
   for (size_t i = 0; i < segments.size(); ++i) {
     const Record& own = of_segment(i);
-    times.push_back({segments[i].layers, own.variant, own.floor_ms, own.estimated_ms,
-                     own.measurement ? std::optional(own.time_ms()) : std::nullopt,
-                     own.is_from_cache});
+    times.push_back(
+        {segments[i].layers, own.variant, own.floor_ms,
+         estimate_in_model_ms(own.estimated_ms, i, segments[i].layers.size(), priced_for),
+         own.measurement ? std::optional(own.time_ms()) : std::nullopt, own.is_from_cache});
   }
   return times;
 }
@@ -58,6 +59,12 @@ double Record::time_ms() const {
     total_ms += of_segment(i).time_ms() * segments[i].layers.size();
   }
   return total_ms;
+}
+
+double estimate_in_model_ms(double alone_ms, size_t segment, size_t repeats,
+                            const hardware::Gpu& gpu) {
+  const double share_of_first = segment == 0 ? 1 / static_cast<double>(repeats) : 0;
+  return alone_ms - (1 - share_of_first) * hardware::dependent_saving_ms(gpu);
 }
 
 std::string reference_text(const Record& record) {

@@ -68,6 +68,11 @@ struct SegmentRecord {
   std::optional<Record> tuning;  // none if it is the whole chain
 };
 
+// The mean estimate of a segment's repeats in a model, from its estimate alone. Of all launches,
+// only the first segment's first is not a dependent one.
+double estimate_in_model_ms(double alone_ms, size_t segment, size_t repeats,
+                            const hardware::Gpu& gpu);
+
 // What the winner was checked against, in words.
 std::string reference_text(const Record& record);
 

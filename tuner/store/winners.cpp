@@ -106,8 +106,12 @@ std::vector<std::string> workload_keys(const compiler::Spec& spec) {
   std::vector<std::string> keys;
   for (const ElementType dtype : kFloatTypes) {
     for (const MemoryFormat format : kMemoryFormats) {
-      ir::Graph graph =
-          compiler::lower(with_overrides(spec, {.dtype = dtype, .memory_format = format}));
+      ir::Graph graph;
+      try {
+        graph = compiler::lower(with_overrides(spec, {.dtype = dtype, .memory_format = format}));
+      } catch (const InputError&) {
+        continue;  // a `matmul` of a tensor with a type of its own allows no other
+      }
       for (const ir::Precision precision : ir::kPrecisions) {
         graph.precision = precision;
         keys.push_back(workload_key(graph));

@@ -50,7 +50,7 @@ Program exposed(const Program& program) {
         *pointer = exposed(*pointer, program);
       }
     }
-    const int64_t idle_blocks = launch.grid.persistent ? 1 : 0;
+    const int64_t idle_blocks = launch.grid.persistent ? launch.grid.blocks_per_group : 0;
     launch.grid = {.work_items = {blocks_of(launch, program.batch) + idle_blocks, 0}};
   }
   return result;
@@ -117,6 +117,12 @@ void BlockRunner::run(const std::string& kernel, std::span<const uint64_t> block
                       .outputs = addresses_of(outputs_),
                       .workspace = workspace_.address(),
                       .workspace_bytes = workspace_.bytes()});
+}
+
+void BlockRunner::run(const codegen::Footprint& footprint, std::span<const uint64_t> tiles) {
+  std::vector<uint64_t> blocks;
+  for (const uint64_t tile : tiles) blocks.push_back(footprint.block_of(tile));
+  run(footprint.name, blocks);
 }
 
 runtime::Buffer& BlockRunner::buffer_of(const Pointer& pointer) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/footprint.h"
 #include "ir/geometry.h"
 #include "runtime/loaded_program.h"
 #include "tuner/check/emulation.h"
@@ -22,11 +23,12 @@ class BlockRunner {
 
   // Kernels go by their names, those of bind time too. A persistent one has a block for each tile.
   int64_t block_count(const std::string& kernel) const;
-  // A persistent kernel has one more, which starts up and finds no tile.
+  // A persistent kernel has more, which start up and find no tile.
   int64_t idle_block(const std::string& kernel) const { return block_count(kernel); }
 
   // Throws KernelError for a fault or a hazard.
   void run(const std::string& kernel, std::span<const uint64_t> blocks);
+  void run(const codegen::Footprint& footprint, std::span<const uint64_t> tiles);
 
   // A part of the tensor at a pointer of the program, in the order of its memory.
   void upload(const runtime::Pointer& tensor, ElementType type, int64_t first,

@@ -31,6 +31,17 @@ double executed_macs(const ir::Graph& graph, bool uses_tensor_cores) {
   return ir::useful_flops(graph) / 2 * (is_split ? 3 : 1);
 }
 
+// A check holds all of a table, however few of its rows are read.
+double held_bytes(const ir::Graph& graph) {
+  double bytes = 0;
+  for (const ir::Node& node : graph.nodes) {
+    if (node.tensor_name()) bytes += static_cast<double>(ir::bytes_of(node));
+  }
+  for (const ir::Output& output : graph.outputs)
+    bytes += static_cast<double>(ir::bytes_of(graph[output.node]));
+  return bytes;
+}
+
 bool is_quick(const ir::Graph& graph, const codegen::Variant& variant) {
   const bool has_plain_layer = std::ranges::count(variant.kernels, runtime::Product::kFfma,
                                                   &codegen::KernelSummary::product) > 0;
@@ -40,7 +51,7 @@ bool is_quick(const ir::Graph& graph, const codegen::Variant& variant) {
   }
   return executed_macs(graph, !has_plain_layer) <=
              (has_plain_layer ? kQuickPlainMacs : kQuickTensorMacs) &&
-         std::max(ir::least_dram_bytes(graph), static_cast<double>(most_bytes)) <= kQuickBytes;
+         std::max(held_bytes(graph), static_cast<double>(most_bytes)) <= kQuickBytes;
 }
 
 bool has_same_kernels(const codegen::Variant& a, const codegen::Variant& b) {
@@ -74,7 +85,7 @@ bool is_large(const ir::Graph& graph, const runtime::Program& program) {
     if (!graph.fixed_batch) tile_batch = std::max(tile_batch, launch.grid.samples_per_turn());
   }
   const double bytes =
-      kCopiesInCheck * ir::least_dram_bytes(ir::with_batch(graph, batch)) +
+      kCopiesInCheck * held_bytes(ir::with_batch(graph, batch)) +
       static_cast<double>(program.packed_bytes + program.workspace_bytes.at(batch));
   return executed_macs(ir::with_batch(graph, tile_batch), uses_tensor_cores) > kLargeMacs ||
          bytes > kLargeBytes;

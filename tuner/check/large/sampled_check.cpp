@@ -110,7 +110,7 @@ class SampledCheck {
     draw_operands(graph_, footprint, runner_);
     for (const auto& [id, pointer] : footprint.stores) poison(id, pointer);
     const bool has_weights = footprint.pack_name.empty() || pack(footprint, blocks);
-    runner_.run(footprint.name, blocks);
+    runner_.run(footprint, blocks);
     sampled.blocks += runner_.block_count(footprint.name);
     sampled.blocks_run += std::ssize(blocks);
 
