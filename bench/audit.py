@@ -13,11 +13,13 @@ from bench.command import add_overrides, kgen, overrides_in
 # No estimate may promise more than this share of the busiest pipe, or a cheaper launch.
 BEST_UTILISATION = 0.9
 LAUNCH_MS = 0.003
+DEPENDENT_LAUNCH_MS = 0.0015  # on sm_90, each but the first
 
 
 def bound_ms(profiled: dict[str, Any]) -> float:
     counted_ms: float = profiled["counted_ms"]
-    return counted_ms / BEST_UTILISATION + LAUNCH_MS * len(profiled["kernels"])
+    later_ms = DEPENDENT_LAUNCH_MS if profiled["architecture"] == "sm_90a" else LAUNCH_MS
+    return counted_ms / BEST_UTILISATION + LAUNCH_MS + later_ms * (len(profiled["kernels"]) - 1)
 
 
 def undercounts(explained: dict[str, Any], profiled: dict[str, Any]) -> list[str]:

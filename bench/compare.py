@@ -20,11 +20,12 @@ from safetensors.torch import load_file, save_file
 
 from bench.chains import CHAINS
 from bench.command import add_overrides, kgen, overrides_in
+from bench.engine import Engine, has_tensorrt
 from bench.problem import Problem, convert_weights
 from kgen._peer.timing import samples_ms
 from kgen._torch.formats import in_format
 
-PEERS = ("eager", "channels_last", "compile", "max-autotune")
+PEERS = ("eager", "channels_last", "compile", "max-autotune", "tensorrt")
 # A chain that the cache lacks is tuned, but must leave the peers their time.
 TUNING_BUDGET_S = 300
 TUNING_SHARE = 0.25
@@ -89,14 +90,15 @@ def run_peer(row: Row, problem: Problem) -> None:
     if peer == "channels_last":  # the input is converted outside the timed region
         x = in_format(x, "channels_last")
         convert_weights(module, "channels_last")
-    elif peer != "eager":
+    elif peer in ("compile", "max-autotune"):
         torch.compiler.reset()
         torch._dynamo.mark_static_address(x)  # or its CUDA graph would copy the input each time
         module.compile(mode="default" if peer == "compile" else peer)
 
+    call = Engine(module, x) if peer == "tensorrt" else lambda: module(x)
     with torch.no_grad():
-        samples = samples_ms(lambda: module(x), x.device)
-        row.judge(problem, module(x))
+        samples = samples_ms(call, x.device)
+        row.judge(problem, call())
     row.evidence = "measured" if x.is_cuda else "rehearsal"
     row.mean_ms, row.interval_ms = statistics.mean(samples), interval_of(samples)
 
@@ -108,7 +110,8 @@ def interval_of(samples: list[float]) -> float:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench.compare", description=__doc__)
     parser.add_argument("--chains", nargs="+", choices=CHAINS, default=list(CHAINS))
-    parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
+    installed = PEERS if has_tensorrt() else PEERS[:-1]
+    parser.add_argument("--against", nargs="+", choices=PEERS, default=installed)
     add_overrides(parser)
     parser.set_defaults(dtype="fp32", memory_format="contiguous")  # as the chains' specs have them
     parser.add_argument("--device", default="cuda", help="cuda[:N], or emulator for a rehearsal")
@@ -118,6 +121,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if not re.fullmatch(r"cuda(:\d+)?|emulator", options.device):
         parser.error("--device takes cuda, cuda:N or emulator")
+    if "tensorrt" in options.against and not has_tensorrt():
+        parser.error("this Python has no TensorRT; run: pip install tensorrt onnx onnxscript")
     return options
 
 

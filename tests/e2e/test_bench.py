@@ -23,6 +23,49 @@ def test_every_peer_runs_and_is_checked():
         assert row["mean_ms"] > 0 and 0 < row["error"] <= row["tolerance"] < 0.01
 
 
+# TensorRT's part of the calls, with ONNX's reference as the engine.
+STAND_IN = """
+import ctypes, numpy, onnx, onnx.reference
+from unittest.mock import Mock
+Logger, NetworkDefinitionCreationFlag, Builder = Mock(), Mock(STRONGLY_TYPED=1), Mock()
+models, addresses = [], {}
+
+def OnnxParser(network, logger):
+    return Mock(parse_from_file=lambda path: not models.append(onnx.load(path)))
+
+def execute(stream):
+    shape = [size.dim_value for size in models[-1].graph.input[0].type.tensor_type.shape.dim]
+    x = numpy.ctypeslib.as_array(ctypes.cast(addresses["x"], ctypes.POINTER(ctypes.c_float)), shape)
+    (y,) = onnx.reference.ReferenceEvaluator(models[-1]).run(None, {"x": x})
+    return ctypes.memmove(addresses["y"], y.astype("f").tobytes(), 4 * y.size)
+
+Runtime = Mock()
+context = Runtime().deserialize_cuda_engine().create_execution_context()
+context.set_tensor_address, context.execute_async_v3 = addresses.__setitem__, execute
+"""
+
+
+def test_tensorrt_is_a_peer_where_it_is_installed(tmp_path):
+    options = ["--device", "emulator", "--chains", CHAIN, "--against", "tensorrt", "--json"]
+    assert "pip install tensorrt" in run(*COMPARE, *options, status=2).stderr
+    (tmp_path / "tensorrt.py").write_text(STAND_IN)
+    row = rows_of(run(*COMPARE, *options, PYTHONPATH=tmp_path))["tensorrt"]
+    assert row["evidence"] == "rehearsal" and row["error"] <= row["tolerance"]
+
+
+def test_the_table_of_models_has_a_row_for_each(tmp_path):
+    (tmp_path / "models.py").write_text("""
+import torch, types
+build = lambda test: torch.nn.Sequential(torch.nn.Conv2d(8, 8, 1), torch.nn.Conv2d(8, 8, 1)).eval()
+MODELS = {"pair": types.SimpleNamespace(build=build, input=lambda test: torch.ones(2, 8, 4, 4))}
+""")
+    command = TORCH_PYTHON, "-m", "bench.models", tmp_path / "models.py"
+    header, _, row = run(*command, "--dtype", "bf16").stdout.splitlines()[2:5]
+    cells = dict(zip(header.strip("| ").split(" | "), row.strip("| ").split(" | "), strict=True))
+    assert (cells["model"], cells["input"], cells["launches"]) == ("pair", "2×8×4×4", "2")
+    assert "there are pair" in run(*command, "other", status=2).stderr
+
+
 def test_a_module_that_differs_from_its_spec_fails():
     script = f"""
 import sys, torch

@@ -20,6 +20,7 @@ from tests.testing.paths import BUILD, KGEN, SOURCE
 
 COMMANDS_PAGE = "docs/commands.md"
 PYTORCH_PAGE = "docs/pytorch.md"
+DEPLOY_PAGE = "docs/deploy.md"
 PAGES_FOR_A_GPU = {COMMANDS_PAGE, "docs/ci.md"}  # the others must work without one
 
 WORKFLOW = "docs/ci.md#github-actions"
@@ -48,13 +49,16 @@ NOT_RUN = {
     ".deps/python/bin/python -m pytest": "scripts/test --all",
     ".deps/torch/bin/python -m pytest": "scripts/test --all",
     "sudo apt-get install": "it changes the machine; its packages are checked below",
-    "pip install '.[torch]'": "scripts/check-wheel",
+    "pip install '.[torch,onnx]'": "scripts/check-wheel",
     "cmake --install build": "tests/api/check_example.sh",
     "cmake -S docs/example": "tests/api/check_example.sh",
     "example/from_file blur.kgen emulator": "tests/api/check_example.sh",
     "example/from_cache emulator": "tests/api/check_example.sh",
+    "c++ docs/example/serve.cpp": "the test of its page runs it, with the build's paths",
+    "./serve": "likewise, on the emulator",
     "scripts/gpu-check": "tests/e2e/test_gpu_check.py",
     "python3 -m bench.compare": "tests/e2e/test_bench.py",
+    "python3 -m bench.models": "tests/e2e/test_bench.py",
     "python3 -m bench.resnet50": "it compiles 23 full layers; tests/e2e/test_layers.py has them",
     "python3 -m bench.input_sizes": "it is a benchmark that takes 2 GB of memory",
     "build/tests/bin/cache_hit": "it is a benchmark that writes 10,000 cache entries",
@@ -62,6 +66,7 @@ NOT_RUN = {
 
 # What the example in a command's --help takes for granted.
 BEFORE_THE_EXAMPLE = {
+    "import": manual.WRITE_MODEL,
     "bench": "kgen tune specs/*.yaml",
     "regress": "kgen regress specs/*.yaml --baseline baselines/h100 --update",
     "report": "kgen tune chain.yaml",
@@ -126,7 +131,7 @@ def test_every_command_line_is_run_or_listed():
     [
         page
         for page in PAGES
-        if page != PYTORCH_PAGE and any(map(manual.is_runnable, manual.command_lines(page)))
+        if page not in (PYTORCH_PAGE, DEPLOY_PAGE) and any(map(manual.is_runnable, manual.command_lines(page)))
     ],
 )
 def test_the_command_lines_of_a_page_run_in_order(page, tmp_path):
@@ -156,6 +161,24 @@ def test_the_lines_that_time_a_program_exit_with_3_without_a_gpu(tmp_path):
         scratch.run(line, status=3)
 
 
+def test_a_model_goes_from_onnx_to_a_service_and_its_gate(tmp_path):
+    scratch = Scratch(tmp_path, has_gpu=True)
+    scratch.run(manual.WRITE_MODEL)
+    assert "same" in scratch.run_page(DEPLOY_PAGE)
+
+    flags = f"-I{SOURCE}/runtime/api/include -Lbuild/lib -lkgen -Wl,-rpath,{BUILD}/lib"
+    scratch.add_program("pkg-config", f"#!/bin/sh\necho {flags}\n")
+    x = np.random.default_rng(0).integers(-4, 5, (3, 32, 32, 3)).astype("<f4")
+    (x.view("<u4") >> 16).astype("<u2").tofile(tmp_path / "input.bin")
+    building, serving = the_block(f"{DEPLOY_PAGE}#serve", "sh").command_lines()
+    scratch.run(f"{building} && {serving} emulator")
+    y = (np.fromfile(tmp_path / "output.bin", "<u2").astype("<u4") << 16).view("<f4")
+    np.testing.assert_allclose(y, np.maximum(x @ [1, -2, 3], 0).mean((1, 2)) * 0.5, rtol=0.01)
+
+    scratch.variables["KGEN_CACHE"] = str(tmp_path / "empty")
+    assert "same" in scratch.run(manual.command_lines(DEPLOY_PAGE)[-1])
+
+
 def test_merged_shards_are_a_hit(tmp_path):
     scratch = Scratch(tmp_path, has_gpu=True)
     scratch.run(the_block("docs/ci.md#many-gpus", "sh").text)
@@ -176,8 +199,7 @@ def test_the_steps_of_the_workflow_run(tmp_path):
         folder = tmp_path / row["name"]
         folder.mkdir()
         scratch = Scratch(folder, has_gpu="self-hosted" in row["runner"])
-        (folder / "kgen").unlink()
-        (folder / "kgen").symlink_to(KGEN.parent)  # the submodule
+        scratch.add_program("pip", "#!/bin/sh\n")  # scripts/check-wheel installs one
         scratch.variables["GITHUB_STEP_SUMMARY"] = "summary"
         scratch.run(
             f"kgen regress specs/*.yaml --baseline baselines/{row['name']} {row['flags']} --update"

@@ -100,15 +100,14 @@ def test_types_and_formats_are_given_to_pytorch_too(tmp_path, monkeypatch, capsy
     question = json.dumps(filled_in(TYPED.encode())).encode() + b"\n" + program.read_bytes()
     monkeypatch.setattr(sys, "argv", ["against", "3", "emulator", "tf32"])
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(question)))
-    monkeypatch.setattr(
-        torch, "compile", functools.partial(torch.compile, backend="eager", fullgraph=True)
-    )
+    modes, trace = [], functools.partial(torch.compile, backend="eager", fullgraph=True)
+    monkeypatch.setattr(torch, "compile", lambda f, mode: modes.append(mode) or trace(f))
     monkeypatch.setattr(torch, "set_float32_matmul_precision", lambda precision: None)
     results = []
     monkeypatch.setattr(against, "samples_ms", lambda call, _: results.append(call()) or [1.0])
 
     assert against.main() == 0, capsys.readouterr().err
-    assert len(results) == 2
+    assert len(results) == 2 and modes == ["reduce-overhead"]
     for outputs in results:
         assert {name: (y.dtype, y.stride()) for name, y in outputs.items()} == {
             "y": (torch.bfloat16, (192, 1, 48, 8)),

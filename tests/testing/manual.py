@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.testing.commands import TIME_LIMIT_SECONDS
-from tests.testing.paths import BUILD, HEADLINE_SPECS, KGEN, SOURCE
+from tests.testing.paths import BUILD, HEADLINE_SPECS, KGEN, SOURCE, TORCH_PYTHON
 
 PAGES = ["README.md", *sorted(str(p.relative_to(SOURCE)) for p in SOURCE.glob("docs/**/*.md"))]
 
@@ -84,9 +84,24 @@ def command_lines(page: str) -> list[str]:
 
 def is_runnable(line: str) -> bool:
     """No other line is tried: one that installs something would change the machine."""
-    programs = r"(\./)?kgen|scripts/slurm-tune|python3 -m bench\.(table|level2|audit)"
+    programs = r"(\./)?kgen|scripts/slurm-tune|python3 -m bench\.(table|level2|layers|audit)"
     return re.match(f"({programs}) ", line + " ") is not None
 
+
+_MODEL = """
+<ir_version: 9, opset_import: ["": 17]>
+model (float[N, 3, 32, 32] x) => (float[N, 1] y)
+<float[1, 3, 1, 1] filter = {1, -2, 3}, float[1, 1] half = {0.5}>
+{
+    layer = Conv(x, filter)
+    active = Relu(layer)
+    mean = GlobalAveragePool(active)
+    row = Flatten(mean)
+    y = MatMul(row, half)
+}
+"""
+_SAVE = "import sys, onnx; onnx.save(onnx.parser.parse_model(sys.argv[1]), 'model.onnx')"
+WRITE_MODEL = shlex.join([str(TORCH_PYTHON), "-c", _SAVE, _MODEL])
 
 # Runs each task of a job at once, and prints an id.
 _SBATCH = """#!/usr/bin/env bash
@@ -124,6 +139,7 @@ class Scratch:
             "HOME": str(folder),
             "PATH": f"{folder / 'bin'}:{os.environ['PATH']}",
             "KGEN": str(KGEN),
+            "KGEN_PYTHON": str(TORCH_PYTHON),
             "KGEN_BUILD": "build",
             "KGEN_CACHE": str(folder / "cache"),
             "KGEN_LOCK_DIR": str(folder),

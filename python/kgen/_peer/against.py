@@ -88,6 +88,7 @@ def main() -> int | str:
             return f"PyTorch {torch.__version__} does not see {device}"
         torch.cuda.set_device(device)
     torch.backends.cudnn.allow_tf32 = precision != "fp32"
+    torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("highest" if precision == "fp32" else "high")
     torch.manual_seed(0)
 
@@ -102,7 +103,10 @@ def main() -> int | str:
     # PyTorch would otherwise bring a filter into its input's format on every call.
     tensors = {name: in_format(weight, spec["memory_format"]) for name, weight in weights.items()}
     tensors |= draw_inputs(program, int(batch), device, limit)
-    peers = {"PyTorch eager": function, "torch.compile": torch.compile(function)}
+    for tensor in tensors.values():
+        torch._dynamo.mark_static_address(tensor)  # or each replay would first copy it
+    replayed = torch.compile(function, mode="reduce-overhead")
+    peers = {"PyTorch eager": function, "torch.compile": replayed}
     with (
         contextlib.redirect_stdout(sys.stderr),  # whatever PyTorch prints
         autocast_for(spec, device),
