@@ -171,7 +171,9 @@ std::optional<Attention> find_attention(const Graph& graph, NodeId product) {
 
 std::optional<Attention> find_fusable_attention(const Graph& graph, NodeId product) {
   std::optional<Attention> attention = find_attention(graph, product);
-  if (!attention || !is_16_bit(operand_type(graph, *attention))) return std::nullopt;
+  if (!attention) return std::nullopt;
+  if (!is_16_bit(operand_type(graph, *attention)) && graph.precision != Precision::kTf32)
+    return std::nullopt;  // it would take three products for each term
   const Node& result = graph[product];
   const ElementType values = graph[attention->values].type;
   int leading_axes = 0;
@@ -190,6 +192,10 @@ std::optional<Attention> find_fusable_attention(const Graph& graph, NodeId produ
 ElementType operand_type(const Graph& graph, const Attention& attention) {
   const ElementType own = graph[attention.query].type;
   return is_16_bit(own) ? own : narrowest_type(graph.precision);
+}
+
+bool reads_values_transposed(const Graph& graph, const Attention& attention) {
+  return !is_16_bit(operand_type(graph, attention));
 }
 
 }  // namespace kgen::ir

@@ -36,4 +36,8 @@ std::optional<Attention> find_fusable_attention(const Graph& graph, NodeId produ
 // That such a kernel reads the query, the keys and the values in.
 ElementType operand_type(const Graph& graph, const Attention& attention);
 
+// Tensor cores read a 16-bit operand either way round, but a TF32 one only with its terms
+// innermost. For the values, those are the keys.
+bool reads_values_transposed(const Graph& graph, const Attention& attention);
+
 }  // namespace kgen::ir

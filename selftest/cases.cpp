@@ -62,6 +62,7 @@ constexpr Case kCases[] = {
   {"fp16_matmul", kExact, "[64, 2, 40, 72]", "transpose: {dim0: 2, dim1: 3}, matmul: x", kFp16},
   {"joined", kExact, "[64, 8, 9, 12]", "pad: {pad: [1, 2, 2, 1], mode: reflect, as: p}, slice: {dim: 1, start: 2, as: s}, cat: {tensors: [p, s], dim: 1}, pad: [0, 1], conv2d: {out_channels: 8, kernel_size: 3}"},
   {"attention", kApproximate, "[64, 2, 300, 64]", "scaled_dot_product_attention: {key: x, value: x, is_causal: true, scale: 0.05}", kBf16},
+  {"tf32_attention", kApproximate, "[64, 2, 150, 40]", "scaled_dot_product_attention: {key: x, value: x, scale: 0.05}"},
   {"masked_attention", kApproximate, "[64, 2, 150, 104]", "slice: {dim: 3, end: 1}, transpose: {dim0: 2, dim1: 3}, gt: {other: -0.5, as: m}, scaled_dot_product_attention: {input: x, key: x, value: x, attn_mask: m, scale: 0.03}", kFp16},
   {"pools", kApproximate, "[64, 8, 19, 20]", "avg_pool2d: {kernel_size: 3, stride: 1, padding: 1}, adaptive_avg_pool2d: 7"},
   {"activations", kApproximate, "[64, 8, 9, 20]", "conv2d: {out_channels: 8, kernel_size: 3, padding: 1}, gelu, add: x, mish, silu, tanh"},

@@ -140,6 +140,7 @@ Traits traits_of(const codegen::Variant& variant) {
     if (design_of(variant.schedule->kernels[i])) {
       add_mainloop_traits(variant.schedule->kernels[i], product, traits);
     } else if (kernel.source == ir::Source::kAttention) {
+      traits.insert("attention by " + product);
       const auto parameters = variant.schedule->kernels[i].source->traits().tile_parameters;
       for (const auto& [name, value] : parameters) {
         traits.insert(kgen::format("attention with {} {}", name, class_of(value)));

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "codegen/base/arithmetic.h"
-
 #include "codegen/tensor/tensor_layout.h"
 #include "ir/builder.h"
 #include "ir/map_ops.h"
@@ -66,8 +65,8 @@ AttentionDesign design_attention(const ir::Graph& graph, const ir::Kernel& kerne
   ir::Attention& attention = design.attention;
   design.length = graph[attention.keys].shape.back();
   design.head_size = graph[attention.query].shape.back();
-  design.key_chunks = ceil_div(design.head_size, kChunkElements);
-  design.value_chunks = ceil_div(graph[attention.values].shape.back(), kChunkElements);
+  design.value_size = graph[attention.values].shape.back();
+  design.type = graph[attention.query].type;
 
   const ir::Node& last = graph[attention.logits];
   const auto* factor = is_map(last, "mul") ? graph[last.operands[1]].as<ir::Constant>() : nullptr;

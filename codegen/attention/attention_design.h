@@ -13,9 +13,8 @@
 
 namespace kgen::codegen {
 
-inline constexpr int kChunkElements = 64;  // a row under the 128-byte swizzle
-inline constexpr int kChunkRowBytes = 128;
-inline constexpr int kProductTerms = 16;
+inline constexpr int kChunkRowBytes = 128;  // a row under the 128-byte swizzle
+inline constexpr int kKeyUnit = 16;         // a step takes a multiple of this many keys
 
 // For example, in q192-k128-d4 three warpgroups have 64 queries each, a step takes 128 keys, and
 // the ring has 4 stages.
@@ -34,22 +33,31 @@ struct AttentionDesign {
   ir::Attention attention;
   int64_t length = 0;  // of the keys
   int64_t head_size = 0;
-  int64_t key_chunks = 0;  // in a row, as in the queries'
-  int64_t value_chunks = 0;
+  int64_t value_size = 0;
+  ElementType type = ElementType::kBf16;  // of the operands. In fp32 the values lie transposed.
   double scale = 1;  // a positive factor of the logits, which costs nothing in the exponential
   RegisterShares registers;
 
+  int chunk_elements() const { return kChunkRowBytes / static_cast<int>(element_bytes(type)); }
+  int product_terms() const { return kProductWords * (is_16_bit(type) ? 2 : 1); }
+  int64_t key_chunks() const { return ceil_div(head_size, chunk_elements()); }  // in a row
+
   // The ring, two slots of queries, and the barriers.
-  int64_t stage_bytes() const {
-    return std::max(key_chunks, value_chunks) * tile.keys * kChunkRowBytes;
+  int64_t key_bytes() const { return key_chunks() * tile.keys * kChunkRowBytes; }
+  int64_t value_bytes() const {
+    const int64_t keys = is_16_bit(type) ? tile.keys : round_up(tile.keys, chunk_elements());
+    return keys * result_columns() * element_bytes(type);
   }
-  int64_t query_bytes() const { return key_chunks * tile.queries() * kChunkRowBytes; }
+  int64_t stage_bytes() const { return std::max(key_bytes(), value_bytes()); }
+  int64_t query_bytes() const { return key_chunks() * tile.queries() * kChunkRowBytes; }
   int64_t barriers_offset() const { return tile.ring_depth * stage_bytes() + 2 * query_bytes(); }
   int64_t shared_bytes() const {
     return barriers_offset() + (tile.ring_depth + 2) * 2 * int64_t{sizeof(uint64_t)};
   }
 
-  int64_t result_columns() const { return value_chunks * kChunkElements; }
+  int64_t result_columns() const {
+    return round_up(value_size, is_16_bit(type) ? chunk_elements() : kChannelUnit);
+  }
   int64_t steps(int64_t first_query) const;  // of the tile that begins there
 };
 

@@ -1,6 +1,7 @@
 #include "codegen/attention/attention_kernel.h"
 
 #include <llvm/ADT/Sequence.h>
+#include <llvm/ADT/StringRef.h>
 
 #include <algorithm>
 
@@ -27,18 +28,24 @@ class AttentionWriter {
         design_(design),
         result_(attention_layout(writer.graph, writer.kernel, design)),
         layout_(result_.layout),
-        type_(writer.graph[design.attention.query].type) {}
+        type_(design.type) {}
 
   Launches write() {
     const ir::Attention& attention = design_.attention;
     Signature signature;
     code_.open("struct Tile");
     write_constants();
-    add_operand(signature, "Query", "query", attention.query, /*has_rows_last=*/false,
-                design_.tile.queries());
-    add_operand(signature, "Key", "key", attention.keys, /*has_rows_last=*/true, design_.tile.keys);
-    add_operand(signature, "Value", "value", attention.values, /*has_rows_last=*/false,
-                design_.tile.keys);
+    const int64_t head_size = design_.head_size, keys = design_.tile.keys;
+    add_operand(signature, "Query", attention.query, /*has_rows_last=*/false,
+                design_.tile.queries(), head_size);
+    add_operand(signature, "Key", attention.keys, /*has_rows_last=*/true, keys, head_size);
+    if (ir::reads_values_transposed(writer_.graph, attention)) {
+      add_operand(signature, "Value", attention.values, /*has_rows_last=*/true,
+                  design_.result_columns(), keys);
+    } else {
+      add_operand(signature, "Value", attention.values, /*has_rows_last=*/false, keys,
+                  design_.value_size);
+    }
     write_function("unsigned first_query",
                    layout_.text(in_blocks(layout_.axis(result_.query).index)));
     write_products();
@@ -124,28 +131,30 @@ class AttentionWriter {
     return axes;
   }
 
-  void add_operand(Signature& signature, std::string_view type, std::string_view name,
-                   ir::NodeId id, bool has_rows_last, int rows) {
+  // A stage holds `rows` rows of `columns` elements.
+  void add_operand(Signature& signature, llvm::StringRef type, ir::NodeId id, bool has_rows_last,
+                   int64_t rows, int64_t columns) {
     const ir::Node& node = writer_.graph[id];
     const int last = static_cast<int>(node.shape.size()) - 1;
-    const int64_t head_size = node.shape[has_rows_last ? last - 1 : last];
+    const int64_t row_size = node.shape[has_rows_last ? last - 1 : last];
     const std::vector<MapAxis> axes =
-        outer_axes(id, has_rows_last ? last : last - 1, round_up(head_size, widest_vector(type_)));
+        outer_axes(id, has_rows_last ? last : last - 1, round_up(row_size, widest_vector(type_)));
     runtime::TensorMap map{.base = writer_.home(node),
                            .type = pick_summation(writer_.graph.precision, type_).map_type,
-                           .sizes = {{head_size}},
-                           .box = {kChunkElements},
+                           .sizes = {{row_size}},
+                           .box = {design_.chunk_elements()},
                            .swizzle_bytes = kChunkRowBytes,
                            .l2_promotion_bytes = kL2PromotionBytes};
     for (const MapAxis& axis : axes) {
       map.sizes.push_back(axis.size);
       map.strides_bytes.push_back(axis.stride * element_bytes(type_));
-      map.box.push_back(axis.has_rows ? rows : 1);
+      map.box.push_back(axis.has_rows ? static_cast<int>(rows) : 1);
     }
-    signature.add(kgen::format("const __grid_constant__ TensorMap {}", name), map);
+    signature.add(kgen::format("const __grid_constant__ TensorMap {}", type.lower()), map);
 
-    code_.open(kgen::format("struct {}", type));
-    code_.constant("unsigned", "kChunks", ceil_div(head_size, kChunkElements));
+    code_.open(kgen::format("struct {}", type.str()));
+    code_.constant("unsigned", "kChunks", ceil_div(columns, design_.chunk_elements()));
+    code_.constant("unsigned", "kRows", rows);
     code_.constant("unsigned", "kRowAxis",
                    1 + (std::ranges::find_if(axes, &MapAxis::has_rows) - axes.begin()));
     write_function("Box origin",
@@ -156,14 +165,16 @@ class AttentionWriter {
   }
 
   // `tail` has the operands after the accumulators, and then: whether to add, the signs of A and B,
-  // and whether each that comes by descriptor is transposed.
+  // and in 16 bits whether each that comes by descriptor is transposed.
   void write_wgmma(std::string_view head, int64_t columns, char access, const std::string& tail,
                    std::string_view inputs) {
     const auto registers = llvm::seq(0, product_registers(static_cast<int>(columns)));
     code_.open(kgen::format("__device__ static void {}", head));
     code_.line("asm volatile(\"wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3}\"",
-               kWarpgroupRows, columns, kProductTerms,
-               type_ == ElementType::kFp16 ? "f16" : "bf16");
+               kWarpgroupRows, columns, design_.product_terms(),
+               type_ == ElementType::kFp16 ? "f16"
+               : is_16_bit(type_)          ? "bf16"
+                                           : "tf32");
     code_.line("    \" {{{}}}, {};\"",
                join(registers, ", ", [](int i) { return kgen::format("%{}", i); }), tail);
     code_.line("    : {}", join(registers, ", ",
@@ -179,13 +190,14 @@ class AttentionWriter {
       write_wgmma(kgen::format("{}_scores(float* d, unsigned long long a, unsigned long long b)",
                                adds ? "add" : "set"),
                   design_.tile.keys, adds ? '+' : '=',
-                  kgen::format("%{}, %{}, {}, 1, 1, 0, 0", scores, scores + 1, adds),
+                  kgen::format("%{}, %{}, {}, 1, 1{}", scores, scores + 1, adds,
+                               is_16_bit(type_) ? ", 0, 0" : ""),
                   R"("l"(a), "l"(b))");
     }
     write_wgmma("add_values(float* d, const unsigned (&a)[4], unsigned long long b)",
                 design_.result_columns(), '+',
-                kgen::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1, 1", results, results + 1,
-                             results + 2, results + 3, results + 4),
+                kgen::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1{}", results, results + 1,
+                             results + 2, results + 3, results + 4, is_16_bit(type_) ? ", 1" : ""),
                 R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))");
   }
 

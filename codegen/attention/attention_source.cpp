@@ -26,10 +26,11 @@ constexpr int64_t kWorkingRegisters = 28;
 
 // A warp's instructions in a step. tests/codegen/work_test.cpp holds their sum to what the emulator
 // counts.
-constexpr double kScoreSlots =
-    5.5;  // the maximum, the shift, the scale, the power, the sum, and half a conversion
-constexpr double kHidingSlots = 2;   // for each score of a step that has keys to hide
-constexpr double kProductSlots = 6;  // with its descriptors
+// The maximum, the shift, the scale, the power, the sum, and half a conversion.
+constexpr double kScoreSlots = 5.5;
+constexpr double kRegroupingSlots = 5.5;  // in TF32: the other half, a shuffle and two selections
+constexpr double kHidingSlots = 2;        // for each score of a step that has keys to hide
+constexpr double kProductSlots = 6;       // with its descriptors
 constexpr double kStepSlots = 90;
 // The warpgroups are in no fixed order, so their exponentials do not all hide under products. With
 // this share FlashAttention-3's published rates without ping-pong come out.
@@ -78,14 +79,14 @@ class AttentionSource final : public Source {
     const StepCounts counts = count_steps(design_, queries);
     const double steps = heads * counts.all, warps = kWarpgroupWarps * tile.warpgroups;
 
-    const auto key_products = static_cast<double>(ceil_div(design_.head_size, kProductTerms));
-    const double value_products = static_cast<double>(tile.keys) / kProductTerms;
+    const auto key_products =
+        static_cast<double>(ceil_div(design_.head_size, design_.product_terms()));
+    const double value_products = static_cast<double>(tile.keys) / design_.product_terms();
     const auto columns = static_cast<double>(design_.result_columns());
     const double product_columns = key_products * tile.keys + value_products * columns;
     const double scores = product_registers(tile.keys);
     const double landed_bytes =
-        steps * static_cast<double>((design_.key_chunks + design_.value_chunks) * tile.keys *
-                                    kChunkRowBytes) +
+        steps * static_cast<double>(design_.key_bytes() + design_.value_bytes()) +
         tiles * static_cast<double>(design_.query_bytes());
     const double read_bytes =
         (product_columns + key_products * kWarpgroupRows) * kProductWords * kWordBytes;
@@ -99,6 +100,10 @@ class AttentionSource final : public Source {
              .l2_bytes = landed_bytes,
              .wgmmas = steps * tile.warpgroups * (key_products + value_products),
              .refills = 2 * steps / (tile.ring_depth - 1)};
+    if (!is_16_bit(design_.type)) {
+      own.wavefronts += steps * warps * scores;
+      own.issue_slots += steps * warps * scores * kRegroupingSlots;
+    }
     if (const std::optional<Update> maps = score_maps(graph, kernel, design_)) {
       const Work each = update_work(graph, maps->layout, maps->update);
       for (const hardware::Count& count : hardware::kCounts)
@@ -146,9 +151,9 @@ TileSpace attention_tiles(const ir::Graph& graph, const ir::Kernel& kernel,
                           const hardware::Gpu& gpu) {
   const int64_t length = graph[graph[kernel.root()].operands[0]].shape.back();
   std::set<int> key_choices;
-  for (int most = kWarpgroupRows; most <= kMaxKeys; most *= 2) {
+  for (int most = 2 * kKeyUnit; most <= kMaxKeys; most *= 2) {
     key_choices.insert(
-        static_cast<int>(round_up(ceil_div(length, ceil_div(length, most)), kProductTerms)));
+        static_cast<int>(round_up(ceil_div(length, ceil_div(length, most)), kKeyUnit)));
   }
   TileSpace space{.why_empty = "no tile fits in registers and shared memory"};
   const int64_t queries = graph[kernel.root()].shape.end()[-2];
@@ -181,7 +186,7 @@ std::optional<ScheduledKernel> schedule_attention(const ir::Graph& graph, const 
   };
   const AttentionTile tile{
       multiple("queries", kWarpgroupRows, kMaxWarpgroups * kWarpgroupRows) / kWarpgroupRows,
-      multiple("keys", kProductTerms, kMaxKeys), multiple("ring_depth", 1, kMostStages)};
+      multiple("keys", kKeyUnit, kMaxKeys), multiple("ring_depth", 1, kMostStages)};
   if (parameters.size() != tile.parameters().size() || tile.warpgroups == 0 || tile.keys == 0 ||
       tile.ring_depth < kLeastRingDepth) {
     return std::nullopt;

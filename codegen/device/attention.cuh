@@ -3,15 +3,15 @@
 // two stages of the ring: their keys, and then their values. The warpgroups run freely, so one's
 // softmax hides under another's products.
 //
-// All three operands lie in shared memory as rows of 64 elements under the 128-byte swizzle. A
-// longer row is several such chunks, one box after another. TMA fills what lies outside a tensor
-// with zeros.
+// All three operands lie in shared memory as rows of 128 bytes under that swizzle. A longer row is
+// several such chunks, one box after another. TMA fills what lies outside a tensor with zeros. In
+// TF32 the values lie transposed, so that a row runs along the keys.
 //
 // Accumulator i of a thread is row lane / 4 + 8 * (i / 2 % 2) of its warp's 16, and column
 // 8 * (i / 4) + 2 * (lane % 4) + i % 2; see product.cuh.
 
-constexpr unsigned kChunkElements = 64;
 constexpr unsigned kChunkRowBytes = 128;
+constexpr unsigned kProductRowBytes = 32;  // the terms of one product
 
 template <typename Tile>
 struct AttentionMemory {
@@ -36,19 +36,21 @@ struct Slots {
   AttentionMemory<Tile> memory;
   Cursor<kCount> cursor;
 
-  // `Operand` says how many chunks a row has, and along which axis of its map the rows lie.
-  template <typename Operand>
-  __device__ void fill(const TensorMap& map, Box box, unsigned first_row, unsigned rows) {
+  // `Operand` has the rows of a slot, their chunks, and the axis of its map along which they lie.
+  // The slot begins at `first` along kAxis.
+  template <typename Operand, unsigned kAxis = Operand::kRowAxis>
+  __device__ void fill(const TensorMap& map, unsigned tile, unsigned first) {
+    constexpr unsigned kChunkBytes = Operand::kRows * kChunkRowBytes;
     const unsigned number = kFirst + cursor.slot;
     memory.empty(number).wait(cursor.lap ^ 1);
     fence_async_proxy();
-    memory.full(number).arrive_expecting(Operand::kChunks * rows * kChunkRowBytes);
-    box.at[Operand::kRowAxis] = first_row;
+    memory.full(number).arrive_expecting(Operand::kChunks * kChunkBytes);
+    Box box = Operand::origin(tile);
+    box.at[kAxis] = first;
 #pragma unroll
     for (unsigned chunk = 0; chunk < Operand::kChunks; ++chunk) {
-      box.at[0] = chunk * kChunkElements;
-      copy_box(memory.slot(number) + chunk * rows * kChunkRowBytes, map, box.at,
-               memory.full(number));
+      copy_box(memory.slot(number) + chunk * kChunkBytes, map, box.at, memory.full(number));
+      box.at[0] += kChunkRowBytes / sizeof(typename Tile::Element);
     }
     cursor.advance();
   }
@@ -70,6 +72,23 @@ struct Slots {
 __device__ __forceinline__ unsigned long long swizzled_descriptor(unsigned start,
                                                                   unsigned chunk_bytes = 16) {
   return 1ull << 62 | 64ull << 32 | (chunk_bytes / 16) << 16 | start / 16;
+}
+
+// Of one product's terms, where those run along the rows.
+template <typename Operand>
+__device__ __forceinline__ unsigned long long terms_descriptor(unsigned start, unsigned product) {
+  const unsigned byte = product * kProductRowBytes;
+  return swizzled_descriptor(start + byte / kChunkRowBytes * Operand::kRows * kChunkRowBytes +
+                             byte % kChunkRowBytes);
+}
+
+// Lane q of a quad has columns 2q and 2q + 1 of a product's result, and as a TF32 operand needs
+// columns q and q + 4.
+__device__ __forceinline__ Floats<2> as_terms(float even, float odd) {
+  const unsigned q = threadIdx.x % 4, source = q / 2 + q % 2 * 2;
+  const float first = __shfl_sync(~0u, either(q >= 2, even, odd), source, 4);
+  const float second = __shfl_sync(~0u, either(q >= 2, odd, even), source ^ 2, 4);
+  return {either(q % 2, first, second), either(q % 2, second, first)};
 }
 
 // A softmax whose row arrives a part at a time. A thread has a quarter of each of two rows.
@@ -120,7 +139,12 @@ struct RunningSoftmax {
 template <typename Tile>
 struct AttentionTeam {
   using Product = Wgmma<Tile>;
-  static constexpr unsigned kQueries = Tile::kTeamThreads / 2;
+  using Query = typename Tile::Query;
+  using Key = typename Tile::Key;
+  using Value = typename Tile::Value;
+  static constexpr unsigned kQueries = Query::kRows;
+  static constexpr bool kIsTf32 = kIsSame<typename Tile::Element, float>;
+  static constexpr unsigned kTerms = kProductRowBytes / sizeof(typename Tile::Element);
 
   Slots<Tile, 0, Tile::kRingDepth> ring;
   Slots<Tile, Tile::kRingDepth, AttentionMemory<Tile>::kQuerySlots> queries;
@@ -135,14 +159,11 @@ struct AttentionTeam {
   __device__ void produce(const TensorMap& query, const TensorMap& key, const TensorMap& value,
                           unsigned tile) {
     const unsigned first_query = Tile::first_query(tile);
-    queries.template fill<typename Tile::Query>(query, Tile::Query::origin(tile), first_query,
-                                                kQueries);
+    queries.template fill<Query>(query, tile, first_query);
 #pragma unroll 1
     for (unsigned step = 0; step < steps(first_query); ++step) {
-      ring.template fill<typename Tile::Key>(key, Tile::Key::origin(tile), step * Tile::kKeys,
-                                             Tile::kKeys);
-      ring.template fill<typename Tile::Value>(value, Tile::Value::origin(tile), step * Tile::kKeys,
-                                               Tile::kKeys);
+      ring.template fill<Key>(key, tile, step * Tile::kKeys);
+      ring.template fill<Value, kIsTf32 ? 0 : Value::kRowAxis>(value, tile, step * Tile::kKeys);
     }
   }
 
@@ -169,17 +190,12 @@ struct AttentionTeam {
   __device__ void multiply_keys(float (&scores)[Tile::kKeys / 2], unsigned own_queries) {
     const unsigned keys = ring.acquire();
     Product::begin();
+    Tile::set_scores(scores, terms_descriptor<Query>(own_queries, 0),
+                     terms_descriptor<Key>(keys, 0));
 #pragma unroll
-    for (unsigned term = 0; term < Tile::kHeadSize; term += 16) {
-      const auto at = [=](unsigned start, unsigned rows) {
-        return swizzled_descriptor(start + term / kChunkElements * rows * kChunkRowBytes +
-                                   term % kChunkElements * 2);
-      };
-      if (term == 0) {
-        Tile::set_scores(scores, at(own_queries, kQueries), at(keys, Tile::kKeys));
-      } else {
-        Tile::add_scores(scores, at(own_queries, kQueries), at(keys, Tile::kKeys));
-      }
+    for (unsigned i = 1; i * kTerms < Tile::kHeadSize; ++i) {
+      Tile::add_scores(scores, terms_descriptor<Query>(own_queries, i),
+                       terms_descriptor<Key>(keys, i));
     }
     Product::commit();
     Product::template wait<0>();
@@ -202,23 +218,31 @@ struct AttentionTeam {
     }
   }
 
-  // Eight accumulators of the first product are, pair by pair, one fragment of the second.
+  // In 16 bits, eight accumulators of the first product are, pair by pair, one fragment of the
+  // second.
   __device__ void multiply_values(float (&acc)[Tile::kAccumulators],
                                   const float (&weights)[Tile::kKeys / 2]) {
-    unsigned fragments[Tile::kKeys / 16][4];
+    unsigned fragments[Tile::kKeys / kTerms][4];
 #pragma unroll
     for (int i = 0; i < Tile::kKeys / 2; i += 2) {
-      fragments[i / 8][i / 2 % 4] = Tile::Element::pack(weights[i], weights[i + 1]);
+      if constexpr (kIsTf32) {
+        const Floats<2> terms = as_terms(weights[i], weights[i + 1]);
+        fragments[i / 4][i / 2 % 2] = __float_as_uint(round_to_tf32(terms.at[0]));
+        fragments[i / 4][i / 2 % 2 + 2] = __float_as_uint(round_to_tf32(terms.at[1]));
+      } else {
+        fragments[i / 8][i / 2 % 4] = Tile::Element::pack(weights[i], weights[i + 1]);
+      }
     }
     const unsigned values = ring.acquire();
     pin(fragments);
     pin(acc);
     Product::begin();
 #pragma unroll
-    for (int i = 0; i < Tile::kKeys / 16; ++i) {
-      Tile::add_values(
-          acc, fragments[i],
-          swizzled_descriptor(values + 16 * i * kChunkRowBytes, Tile::kKeys * kChunkRowBytes));
+    for (int i = 0; i < Tile::kKeys / kTerms; ++i) {
+      Tile::add_values(acc, fragments[i],
+                       kIsTf32 ? terms_descriptor<Value>(values, i)
+                               : swizzled_descriptor(values + kTerms * i * kChunkRowBytes,
+                                                     Tile::kKeys * kChunkRowBytes));
     }
     Product::commit();
     Product::template wait<0>();
@@ -246,8 +270,8 @@ __device__ __forceinline__ void attend(const TensorMap& query, const TensorMap& 
 
   AttentionTeam<Tile> team{{memory}, {memory}};
   const unsigned warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);
-  constexpr bool kSharesRegisters =
-      Tile::kTeamThreads > 128;  // two warpgroups have all that they can
+  // Two warpgroups in all already have as many as they can.
+  constexpr bool kSharesRegisters = Tile::kTeamThreads > 128;
   if (warpgroup == Tile::kTeamThreads / 128) {
     if constexpr (kSharesRegisters) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Tile::kProducerRegisters));

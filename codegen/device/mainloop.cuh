@@ -216,7 +216,7 @@ struct Ring {
   }
 };
 
-// Gives a 16-bit fragment after `maps` has changed its eight terms. It is no generic lambda, since
+// Gives a fragment after `maps` has changed its terms. It is no generic lambda, since
 // NVRTC 13.0 takes one for host code.
 template <typename Tile, typename Maps>
 struct FragmentMaps {
@@ -226,14 +226,25 @@ struct FragmentMaps {
 
   __device__ __forceinline__ Floats<4> operator()(Floats<4> words, unsigned product,
                                                   unsigned repeat) const {
-    using Half = typename Tile::Element;
-    float terms[8];
+    using Element = typename Tile::Element;
+    float terms[8];  // in fp32, only the even ones
 #pragma unroll
-    for (int i = 0; i < 8; ++i) terms[i] = Half::unpack(__float_as_uint(words.at[i / 2]), i % 2);
+    for (int i = 0; i < 8; ++i) {
+      if constexpr (kIsSame<Element, float>) {
+        terms[i] = words.at[i / 2];
+      } else {
+        terms[i] = Element::unpack(__float_as_uint(words.at[i / 2]), i % 2);
+      }
+    }
     maps(terms, tile, product, repeat, team);
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      words.at[i] = __uint_as_float(Half::pack(terms[2 * i], terms[2 * i + 1]));
+    for (int i = 0; i < 4; ++i) {
+      if constexpr (kIsSame<Element, float>) {
+        words.at[i] = terms[2 * i];
+      } else {
+        words.at[i] = __uint_as_float(Element::pack(terms[2 * i], terms[2 * i + 1]));
+      }
+    }
     return words;
   }
 };

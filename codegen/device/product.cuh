@@ -111,7 +111,7 @@ struct Tf32Sums : Core {
   float acc[Tile::kAccumulators] = {};
 
   __device__ static Fragment fragment(Floats<4> x, unsigned copy = 0, int terms = 8) {
-    if constexpr (!Tile::kTma) {  // which rounds as it loads
+    if constexpr (!Tile::kLoadsTf32) {
 #pragma unroll
       for (float& value : x.at) value = round_to_tf32(value);
     }

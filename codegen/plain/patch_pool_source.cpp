@@ -12,7 +12,7 @@
 namespace kgen::codegen {
 namespace {
 
-constexpr int64_t kMostResults = 32;  // of a thread
+constexpr int64_t kMostResults = 32;  // of a thread, where channels are innermost
 constexpr int64_t kMostRows = 8;
 constexpr int64_t kMostStride = 8;         // along the width, whose loads are unrolled
 constexpr int64_t kLeastSharedLoads = 16;  // that are worth the shuffles
@@ -59,14 +59,17 @@ std::vector<Patch> PatchPoolSource::patches_for(const ir::Graph& graph, const ir
   const ir::NodeId input = pool.operands[0];
   const int last = static_cast<int>(pool.shape.size()) - 1;
   const int64_t height = overlaps(height_of(axes)) ? result_rows(pool, axes.size()) : 1;
+  std::vector<Patch> patches;
   if (graph[input].strides.back() == 1 || pool.shape.size() < axes.size() + 2) {
-    return {{.rows = share_of_lanes(height, kMostRows),
-             .columns = kVectorFloats,
-             .load_width = aligned_run(graph, input, last, kVectorFloats)}};
+    for (const int64_t columns : {kVectorFloats, 2 * kVectorFloats}) {
+      patches.push_back({.rows = share_of_lanes(height, kMostRows),
+                         .columns = columns,
+                         .load_width = aligned_run(graph, input, last, kVectorFloats)});
+    }
+    return patches;
   }
 
   // Fewer channels make narrower loads, but leave room for more pixels to share them.
-  std::vector<Patch> patches;
   for (int64_t channels = aligned_run(graph, input, 1, widest_vector(graph[input].type));
        channels >= 1; channels /= 2) {
     const int64_t pixels = kMostResults / channels;

@@ -93,6 +93,12 @@ int64_t Design::stage_panels(const StageProducts& stage) const {
                   tile.streamed && tile.swizzled ? kSwizzlePanels : 1);
 }
 
+// TMA can round as it loads, but not what has yet to pass through maps.
+runtime::TensorMap::Type Design::map_type() const {
+  const bool stays_exact = layer.has_input_maps && !is_16_bit(layer.input_type);
+  return stays_exact ? runtime::TensorMap::Type::kFloat32 : summation.map_type;
+}
+
 int64_t Design::tile_count(int64_t batch) const {
   const int64_t samples = layer.is_batched ? batch : 1;
   if (feed.is_flat)

@@ -66,6 +66,7 @@ struct Design {
   int64_t stage_panels(const StageProducts& stage) const;  // with padding
   int64_t packed_bytes() const { return slices * slice_panels * panel_bytes; }
   int resident_slices() const { return tile.streamed ? 1 : static_cast<int>(slices); }
+  runtime::TensorMap::Type map_type() const;
   int64_t tile_count(int64_t batch) const;
   // With those that a block computes in vain, where a cluster has too few to share out.
   int64_t with_spare_tiles(int64_t tiles) const;

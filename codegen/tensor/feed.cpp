@@ -50,7 +50,7 @@ bool Feed::suits_tma(const Layer& layer) const {
 
 runtime::TensorMap Feed::tensor_map(const Design& design, runtime::Pointer input) const {
   runtime::TensorMap map{.base = input,
-                         .type = design.summation.map_type,
+                         .type = design.map_type(),
                          .box = {design.box.sizes.begin(), design.box.sizes.end()},
                          .swizzle_bytes = design.box.swizzle_bytes,
                          .l2_promotion_bytes = kL2PromotionBytes};

@@ -41,6 +41,8 @@ class TileWriter {
     };
     code_.constant("bool", "kWgmma", design_.instruction.product == runtime::Product::kWgmma);
     code_.constant("bool", "kTma", design_.uses_tma);
+    code_.constant("bool", "kLoadsTf32",
+                   design_.uses_tma && design_.map_type() == runtime::TensorMap::Type::kTfloat32);
     number("kCluster", tile_.cluster);
     number("kTeams", tile_.teams);
     number("kTeamThreads", tile_.team_threads());

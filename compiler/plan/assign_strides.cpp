@@ -140,7 +140,8 @@ class Assigner : ir::Builder {
                      read_as);
     };
     if (last != old) read_by_heads(product.operands[0], 1);
-    read_by_heads(product.operands[1], last == old ? 1 : 2);
+    const bool has_terms_innermost = last != old || ir::reads_values_transposed(old_, *attention);
+    read_by_heads(product.operands[1], has_terms_innermost ? 2 : 1);
   }
 
   NodeId add_view(ir::Node node) {

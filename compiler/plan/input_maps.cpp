@@ -13,8 +13,8 @@ namespace {
 
 using ir::NodeId;
 
-constexpr int kMaxSize =
-    60;  // see ir/code_size.h; the mainloop has it for each term of each fragment
+// See ir/code_size.h. The mainloop has it for each term of each fragment.
+constexpr int kMaxSize = 60;
 
 bool is_pointwise(const ir::Contraction& layer) {
   return layer.groups == 1 && !layer.transposed && !layer.has_image_filters &&
@@ -36,8 +36,7 @@ std::optional<InputMaps> find_input_maps(const ir::Graph& graph, NodeId id) {
   const auto* layer = graph[id].as<ir::Contraction>();
   if (!layer || !is_pointwise(*layer)) return std::nullopt;
   const ir::Node& operand = graph[graph[id].operands[0]];
-  if (!is_16_bit(operand.type) || !ir::find_varying(graph)[graph[id].operands[0]])
-    return std::nullopt;
+  if (!ir::find_varying(graph)[graph[id].operands[0]]) return std::nullopt;
   if (ir::storage_of(graph, graph[id].operands[1]) == graph[id].operands[0]) return std::nullopt;
 
   std::optional<InputMaps> found;

@@ -53,6 +53,10 @@ const AttentionCase kCases[] = {
   {"masked", operands("2, 2, 70, 32", "2, 2, 131, 32") + ", m: {shape: [2, 1, 70, 131], dtype: bool}", attention(", attn_mask: m")},
   {"biased", operands("2, 3, 49, 32", "2, 3, 49, 32"), attention(", attn_mask: b"), "dtype: fp16\nparams: {b: [3, 49, 49]}"},
   {"windows_written_out", operands("4, 2, 49, 32", "4, 2, 49, 32"), kScores + ", div: 6, reshape: [-1, 2, 2, 49, 49], add: b, reshape: [-1, 2, 49, 49], to: fp32, softmax: -1, to: bf16, matmul: v", "dtype: bf16\nparams: {b: [2, 1, 49, 49]}"},
+  {"tf32", operands("2, 2, 197, 64", "2, 2, 197, 64"), attention(), ""},
+  {"tf32_causal", operands("1, 2, 150, 128", "1, 2, 150, 128"), attention(", is_causal: true"), ""},
+  {"tf32_grouped_and_masked", operands("2, 4, 33, 20", "2, 2, 71, 20") + ", m: {shape: [2, 1, 33, 71], dtype: bool}", attention(", enable_gqa: true, attn_mask: m"), ""},
+  {"tf32_other_value_size", "q: [3, 5, 7], k: [3, 2, 7], v: [3, 2, 3]", attention(), ""},
   {"narrowed", operands("2, 70, 24", "2, 30, 24"), attention() + ", gelu, add: q", "precision: fp16"},
 };
 // clang-format on
@@ -106,7 +110,7 @@ TEST(Attention, AMaskedRowIsZeroButNanWhereASoftmaxIsWrittenOut) {
 TEST(Attention, StaysUnfusedAndRightElsewhere) {
   const std::string small = operands("2, 2, 21, 16", "2, 2, 13, 16");
   const std::pair<AttentionCase, hardware::Gpu> cases[] = {
-      {{"fp32", small, attention(", is_causal: true"), ""}, kHopper},
+      {{"fp32", small, attention(", is_causal: true"), "precision: fp32"}, kHopper},
       {{"sm_80", small, attention()}, kAmpere},
       {{"a large head", operands("1, 9, 136", "1, 9, 136"), attention()}, kHopper},
       {{"its weights are an output", small,

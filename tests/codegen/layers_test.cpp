@@ -56,6 +56,8 @@ const LayerCase kCases[] = {
   {"folded", "[2, 9, 5, 4]", "conv_transpose2d: {out_channels: 3, kernel_size: 7, stride: 5, padding: 1, output_padding: 2}", "unfolded+"},
   {"folded_dilated", "[2, 9, 11]", "conv_transpose1d: {out_channels: 3, kernel_size: 3, stride: 6, dilation: 4}", "unfolded+"},
   {"transposed_input", "[2, 24, 19, 21]", "conv2d: {out_channels: 20, kernel_size: 3, dilation: 8, padding: 8}", "nhwc+"},
+  {"maps_on_loads", "[3, 44, 7, 9]", "batch_norm, relu, conv2d: {out_channels: 24, kernel_size: 1}", "loads+", "memory_format: channels_last"},
+  {"maps_on_fp32_loads", "[3, 44, 7, 9]", "batch_norm, relu, conv2d: {out_channels: 24, kernel_size: 1}", "loads+", "memory_format: channels_last\nprecision: fp32"},
   {"fp32", "[2, 12, 9, 20]", "conv2d: {out_channels: 16, kernel_size: 3}", "+", kFp32},
   {"fp32_long_sum", "[70, 8192]", "linear: 16", "maps+", kFp32},
   {"ampere", "[3, 11, 13, 36]", "conv2d: {out_channels: 20, kernel_size: 3}, max_pool2d: 2", "fused+", "", kAmpere},

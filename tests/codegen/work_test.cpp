@@ -29,6 +29,7 @@ const WorkCase kCases[] = {
   {"rows", "[256, 256, 16, 16]", "conv2d: {out_channels: 256, kernel_size: 1}, add: x, relu", kChannelsLast},
   {"depthwise_channels_last", "[256, 96, 28, 28]", "conv2d: {out_channels: 96, kernel_size: 3, padding: 1, groups: 96}", kChannelsLast},
   {"attention", "[16, 8, 1024, 64]", "scaled_dot_product_attention: {key: x, value: x}", "dtype: bf16"},
+  {"tf32_attention", "[16, 4, 1024, 64]", "scaled_dot_product_attention: {key: x, value: x}"},
   {"causal_attention", "[16, 8, 1024, 128]", "scaled_dot_product_attention: {key: x, value: x, is_causal: true}", "dtype: fp16"},
   {"matmul", "[64, 4, 256, 256]", "matmul: x", "dtype: bf16"},
 };
