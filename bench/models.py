@@ -99,8 +99,8 @@ def main() -> None:
                 rows[-1] |= measurements(spec, module, x, options.device)
     print("Times in ms. Floors and estimates are for an H100 SXM.\n")
     print_table(rows)
-    ratio = geometric_mean(float(row["estimated"]) / float(row["layer floor"]) for row in rows)
-    print(f"\nGeometric mean of estimated / layer floor over {len(rows)}: {ratio:.3f}")
+    ratio = geometric_mean(float(row["ratio"]) for row in rows)
+    print(f"\nGeometric mean of estimated / layer floor over {len(rows)}: {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -131,7 +131,8 @@ def test_every_command_line_is_run_or_listed():
     [
         page
         for page in PAGES
-        if page not in (PYTORCH_PAGE, DEPLOY_PAGE) and any(map(manual.is_runnable, manual.command_lines(page)))
+        if page not in (PYTORCH_PAGE, DEPLOY_PAGE)
+        and any(map(manual.is_runnable, manual.command_lines(page)))
     ],
 )
 def test_the_command_lines_of_a_page_run_in_order(page, tmp_path):
@@ -155,6 +156,7 @@ def test_the_example_of_run_computes_the_chain(tmp_path):
 
 def test_the_lines_that_time_a_program_exit_with_3_without_a_gpu(tmp_path):
     scratch = Scratch(tmp_path, has_gpu=False)
+    scratch.write("models/model.yaml", (tmp_path / "chain.yaml").read_text())
     timed = [x for x in ALL_LINES if re.match("kgen (bench|regress) ", x) and "--static" not in x]
     assert timed
     for line in timed:
