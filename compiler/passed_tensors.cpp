@@ -12,20 +12,35 @@ namespace {
 
 using ir::NodeId;
 
+// Whether it is a convolution of an earlier result, whose rows TMA could not take.
+bool reads_odd_rows(const ir::Graph& model, const ir::Node& node) {
+  constexpr int64_t kRowFloats = 4;
+  const auto* layer = node.as<ir::Contraction>();
+  if (!layer || layer->axes.empty()) return false;
+  const ir::Node& input = model[node.operands[0]];
+  return !input.tensor_name() && input.shape.back() % kRowFloats != 0;
+}
+
+bool prefers_channels_last(const ir::Graph& model) {
+  return llvm::any_of(model.nodes, [&](const ir::Node& node) {
+    return is_16_bit(node.type) || !ir::is_row_major(node) || reads_odd_rows(model, node);
+  });
+}
+
 // A tensor that tensor cores read, and the axis that they want innermost.
 struct Read {
   NodeId tensor;
   int axis;
 };
 
-std::vector<Read> reads_of(const ir::Graph& model, NodeId layer) {
+std::vector<Read> reads_of(const ir::Graph& model, NodeId layer, bool as_channels_last) {
   const ir::Node& node = model[layer];
   const int last = static_cast<int>(node.shape.size()) - 1;
   if (const std::optional<ir::Attention> attention = ir::find_fusable_attention(model, layer)) {
     const int of_values = ir::reads_values_transposed(model, *attention) ? last - 1 : last;
     return {{attention->query, last}, {attention->keys, last - 1}, {attention->values, of_values}};
   }
-  return {{node.operands[0], node.is<ir::Contraction>() ? 1 : last}};
+  return {{node.operands[0], node.is<ir::Contraction>() && as_channels_last ? 1 : last}};
 }
 
 // Slices and reshapes alone leave the axes in their order.
@@ -82,7 +97,7 @@ void narrow(ir::Graph& model, NodeId view) {
 
 ir::Graph narrow_layer_inputs(ir::Graph model, const Assignment& assignment) {
   for (const NodeId layer : assignment.layers()) {
-    for (const Read& read : reads_of(model, layer)) narrow(model, read.tensor);
+    for (const Read& read : reads_of(model, layer, true)) narrow(model, read.tensor);
   }
   for (ir::Node& node : model.nodes) {
     if (node.is<ir::View>()) node.type = model[node.operands[0]].type;
@@ -92,10 +107,11 @@ ir::Graph narrow_layer_inputs(ir::Graph model, const Assignment& assignment) {
 
 ir::Graph copy_unreadable_views(const ir::Graph& model) {
   const Assignment assignment(model);
+  const bool as_channels_last = prefers_channels_last(model);
   std::set<Use> uses;
   for (const NodeId layer : assignment.layers()) {
     if (!model[layer].is<ir::Contraction>()) continue;
-    const Read read = reads_of(model, layer).front();
+    const Read read = reads_of(model, layer, as_channels_last).front();
     if (is_permuted(model, read.tensor) && !format_behind(model, read)) uses.insert({layer, 0});
   }
   std::vector<NodeId> new_ids;
@@ -118,15 +134,16 @@ std::vector<MemoryFormat> passed_formats(const ir::Graph& model, const Assignmen
     if (model[layer].is<ir::Contraction>()) is_image[model[layer].operands[0]] = true;
   }
 
+  const bool as_channels_last = prefers_channels_last(model);
   std::vector<MemoryFormat> formats;
   for (const ir::Node& node : model.nodes) {
-    const bool moves_channels = is_image[model.id_of(node)] && ir::formats_differ(node.shape) &&
-                                node.batch_axis.value_or(0) == 0;
+    const bool moves_channels = as_channels_last && is_image[model.id_of(node)] &&
+                                ir::formats_differ(node.shape) && node.batch_axis.value_or(0) == 0;
     formats.push_back(moves_channels && !node.is<ir::Input>() ? MemoryFormat::kChannelsLast
                                                               : ir::format_of(node));
   }
   for (const NodeId layer : assignment.layers()) {
-    for (const Read& read : reads_of(model, layer)) {
+    for (const Read& read : reads_of(model, layer, as_channels_last)) {
       const NodeId storage = ir::storage_of(model, read.tensor);
       if (model[storage].tensor_name() ||
           !model[ir::before_reshapes(model, read.tensor)].is<ir::View>())

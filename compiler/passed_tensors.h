@@ -17,7 +17,7 @@ ir::Graph narrow_layer_inputs(ir::Graph model, const Assignment& assignment);
 ir::Graph copy_unreadable_views(const ir::Graph& model);
 
 // By node. Inputs and outputs have their own. Other images are channels-last, which tensor cores
-// read best.
+// read best, except in a model that is fp32 and contiguous and has only rows of whole 16 bytes.
 std::vector<MemoryFormat> passed_formats(const ir::Graph& model, const Assignment& assignment);
 
 // An operand, by its place among those of a node.
