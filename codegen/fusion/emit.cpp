@@ -361,9 +361,10 @@ class Emitter {
     const Access& access = store.access;
     layout_.for_each_register(access.offset.variables(), layout_.origin(), [&](const auto& at) {
       const std::string inside = predicate(access.bounds, at, store.idle_threads);
-      const Index offset = layout_.at(store.held_offset, at);
+      const Index held = layout_.at(store.held_offset, at);
       if (inside == "false") return;
-      elements.push_back({layout_.text(offset.without_constant()), offset, inside, at});
+      elements.push_back({layout_.text(held.without_constant()), layout_.at(access.offset, at),
+                          inside, at, held.constant()});
     });
     int64_t widest = access.tensor.is_partials ? 1 : widest_vector(graph_[access.tensor.node].type);
     if (store.exchange.lanes) widest = std::min(widest, access.vector_elements);
@@ -407,7 +408,7 @@ class Emitter {
       for (const StoredElement& element : vectors[i])
         texts.push_back(stored_value(store, element.at));
       const StoredElement& head = vectors[i].front();
-      const std::string to = address(destination, layout_.at(store.access.offset, head.at));
+      const std::string to = address(destination, head.offset);
       if (store.access.tensor.is_partials) {
         code_.line("store_partial({}, {}, {});", to, head.inside, texts[0]);
       } else {

@@ -10,7 +10,7 @@ namespace kgen::codegen {
 
 std::vector<StoredVector> gather_vectors(std::vector<StoredElement> elements, size_t widest) {
   llvm::stable_sort(elements, [](const StoredElement& a, const StoredElement& b) {
-    return std::pair(a.base, a.offset.constant()) < std::pair(b.base, b.offset.constant());
+    return std::pair(a.base, a.place) < std::pair(b.base, b.place);
   });
   const auto is_vector = [&](size_t first, size_t width) {
     const StoredElement& head = elements[first];

@@ -15,6 +15,9 @@ struct StoredElement {
   ir::Index offset;
   std::string inside;  // its predicate
   Coordinates at;
+  // From `base`, before any exchange among lanes. It orders the stores, so that those of one
+  // exchange stay together.
+  int64_t place = 0;
 };
 using StoredVector = std::vector<StoredElement>;
 

@@ -49,6 +49,7 @@ const LayerCase kCases[] = {
   {"scattered_moments", "[3, 8, 9, 20]", "conv2d: {out_channels: 64, kernel_size: 3}, instance_norm", "fused+"},
   {"scattered_pool", "[2, 8, 13, 21]", "conv2d: {out_channels: 64, kernel_size: 2}, avg_pool2d: 4, tanh", "fused+"},
   {"exchanged_stores", "[2, 8, 5, 16]", "conv_transpose2d: {out_channels: 16, kernel_size: 3, stride: 2}, relu"},
+  {"exchanged_stores_of_short_rows", "[4, 1, 1]", "conv_transpose1d: {out_channels: 7, kernel_size: 2, stride: 2}", "maps+", "", kAmpere},
   {"split_patches", "[2, 24, 16, 24]", "conv2d: {out_channels: 20, kernel_size: 8, stride: 8}", "patches-split+"},
   {"blocks", "[3, 1, 700]", "conv1d: {out_channels: 20, kernel_size: 64, stride: 24}", "blocks+"},
   {"transposed_blocks", "[2, 5, 5, 7]", "conv_transpose2d: {out_channels: 3, kernel_size: 16, stride: 8, padding: 4}", "blocks+"},
