@@ -131,7 +131,9 @@ struct Producer {
     const Barrier full = shared.full(team, slot);
     if constexpr (Tile::kWgmma) fence_async_proxy();  // the consumers' loads come before the refill
     if constexpr (Tile::kStreamed) {
-      const Offset image = Tile::kImageFilters ? box.at[4] : 0;
+      // A pool across images may round their number up, and those past the end have no filter.
+      const Offset image =
+          Tile::kImageFilters ? min(box.at[4], Tile::input_size(batch).at[4] - 1) : 0;
       copy_weights(stage, image * Tile::kSlices + tile % Tile::kSlices,
                    step * Tile::kStepPanels + contents.first_panel, contents.panels, full);
     }

@@ -190,6 +190,9 @@ TEST(RandomModels, SegmentsComputeWhatTheWholeDoes) {
   }
 }
 
+// Its pool rounds the number of a matmul's images up, and no filter may be read for the last one.
+TEST(FoundChains, APoolAcrossTheImagesOfAMatmul) { check_chain(random_model_spec(1809), 1809); }
+
 // Chains whose fragments are easy to give the wrong registers, on every third variant.
 TEST(FoundChains, KernelsMatchTheReference) {
   const char* chains[] = {
