@@ -238,10 +238,6 @@ std::vector<MapOp> make_table() {
        .result = kOperands},
       {.name = "clamp",
        .parameters = {{"min", -kInfinity}, {"max", kInfinity}},
-       .objection =
-           [](P p) {
-             return p[0] == -kInfinity && p[1] == kInfinity ? "needs min or max"sv : ""sv;
-           },
        .evaluate = [](double x, double, P p) { return clamp(x, p[0], p[1]); },
        .range = from_corners,
        .cuda_exact = "if (min != -kInfinity) x = max_nan(x, min);\n"

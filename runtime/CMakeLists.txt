@@ -5,6 +5,7 @@ add_subdirectory(tensor_io)
 kgen_library(
   SOURCES cache.cpp cache.h cache_entry.cpp cache_entry.h context.cpp context.h
           driver.cpp driver.h loaded_program.cpp loaded_program.h tensor_map.cpp tensor_map.h
+          weight_set.cpp weight_set.h
   USES runtime/program support emulator/extension
   LINKS deps::cuda_headers ${CMAKE_DL_LIBS})
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "runtime/tensor_map.h"
+#include "runtime/weight_set.h"
 #include "support/error.h"
 
 namespace kgen::runtime {
@@ -244,6 +245,10 @@ void LoadedProgram::launch_one(size_t index, const WeightSet& weights, const Cal
   enqueue(program_.launches[index], kernels_[index], checked_addresses(weights, call), call.stream);
 }
 
+void LoadedProgram::check_weights(std::span<const CUdeviceptr> weights) const {
+  check_addresses("weight", program_.weights, weights);
+}
+
 void LoadedProgram::bind(std::span<const CUdeviceptr> weights, WeightSet& set,
                          CUstream stream) const {
   const Driver& driver = context_.driver();
@@ -299,42 +304,6 @@ void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addre
           : driver->cuLaunchKernel(kernel, blocks, 1, 1, launch.threads, 1, 1,
                                    launch.dynamic_shared_bytes, stream, parameters, nullptr);
   if (result != CUDA_SUCCESS) driver.fail(result, "run kernel " + launch.kernel);
-}
-
-WeightSet::WeightSet(std::vector<const LoadedProgram*> programs,
-                     std::span<const CUdeviceptr> weights, CUstream stream)
-    : programs_(std::move(programs)),
-      packed_(program().context_, program().program_.packed_bytes),
-      table_(MergedBinds::Launch::kMaxAddresses) {
-  const Context& context = program().context_;
-  const Program& first = program().program_;
-  for (int index = 0; index < std::ssize(first.weights); ++index) {
-    bool is_read = false, is_merged = false;
-    for (const LoadedProgram* each : programs_) {
-      if (!each->program_.is_read_by_launches(index)) continue;
-      is_read = true;
-      is_merged |= each->program_.merged_binds.has_value();
-    }
-    const int64_t bytes = is_read ? first.bytes_at(first.weights[index], first.batch) : 0;
-    addresses_.push_back(copies_.emplace_back(context, bytes).address());
-    if (is_read && !is_merged) copied_singly_.push_back(index);
-  }
-  update(weights, stream);
-  const Driver& driver = context.driver();
-  driver.check(driver->cuStreamSynchronize(stream), "pack the weights of " + first.name);
-}
-
-void WeightSet::update(std::span<const CUdeviceptr> weights, CUstream stream) {
-  const std::vector<TensorInfo>& tensors = program().program_.weights;
-  const Driver& driver = program().context_.driver();
-  check_addresses("weight", tensors, weights);
-  for (const int index : copied_singly_) {
-    const Buffer& copy = copies_[index];
-    const CUresult result =
-        driver->cuMemcpyDtoDAsync(copy.address(), weights[index], copy.bytes(), stream);
-    if (result != CUDA_SUCCESS) driver.fail(result, "copy weight " + tensors[index].name);
-  }
-  for (const LoadedProgram* each : programs_) each->bind(weights, *this, stream);
 }
 
 }  // namespace kgen::runtime

@@ -1,4 +1,4 @@
-// A program on a device, and the weights that it runs with.
+// A program on a device.
 #pragma once
 
 #include <cstddef>
@@ -48,6 +48,7 @@ class LoadedProgram {
   CUfunction find_kernel(const Owned<CUmodule>& module, const std::string& name) const;
   CUfunction load_kernel(const Launch& launch) const;
   Addresses checked_addresses(const WeightSet& weights, const Call& call) const;
+  void check_weights(std::span<const CUdeviceptr> weights) const;
   void bind(std::span<const CUdeviceptr> weights, WeightSet& set, CUstream stream) const;
   void enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses, CUstream stream,
                bool is_dependent = false) const;
@@ -57,34 +58,6 @@ class LoadedProgram {
   std::vector<Owned<CUmodule>> modules_;
   std::vector<CUfunction> bind_kernels_;  // the merged ones, where there are such
   std::vector<CUfunction> kernels_;
-};
-
-// One set of a program's weights, packed as its kernels want them. The program must outlive it.
-class WeightSet {
- public:
-  // `weights` are on the device, in the program's order. Waits for `stream`: once made, the set is
-  // ready on every stream and no longer needs the caller's tensors.
-  WeightSet(const LoadedProgram& program, std::span<const CUdeviceptr> weights,
-            CUstream stream = nullptr)
-      : WeightSet(std::vector{&program}, weights, stream) {}
-  // For several programs that share an arena; see program/shared_arena.h.
-  WeightSet(std::vector<const LoadedProgram*> programs, std::span<const CUdeviceptr> weights,
-            CUstream stream);
-
-  const LoadedProgram& program() const { return *programs_.front(); }
-
-  // Queues the packing of other values into the same memory. It neither allocates nor synchronises.
-  void update(std::span<const CUdeviceptr> weights, CUstream stream);
-
- private:
-  friend class LoadedProgram;
-
-  std::vector<const LoadedProgram*> programs_;
-  Buffer packed_;
-  std::vector<Buffer> copies_;          // of each weight; empty unless launches read it as it is
-  std::vector<CUdeviceptr> addresses_;  // of the copies
-  std::vector<int> copied_singly_;      // the weights that no merged bind copies
-  std::vector<CUdeviceptr> table_;      // room for the addresses that a merged bind takes
 };
 
 }  // namespace kgen::runtime

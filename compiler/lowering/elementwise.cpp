@@ -66,6 +66,8 @@ ir::NodeId lower_map(const ir::MapOp& op, Chain& chain, ir::NodeId x, Arguments&
   for (const ir::MapParameter& parameter : op.parameters) {
     map.parameters.push_back(read_parameter(args, parameter));
   }
+  if (op.name == "clamp" && !args.find("min") && !args.find("max"))
+    args.fail(kgen::format("{} needs min or max", args.op_name()));
   if (op.objection) {
     const std::string_view objection = op.objection({map.parameters.data(), map.parameters.size()});
     if (!objection.empty()) args.fail(kgen::format("{} {}", args.op_name(), objection));

@@ -7,6 +7,7 @@
 #include "compiler/rewrites/passes.h"
 #include "compiler/rewrites/rewriter.h"
 #include "ir/ranges.h"
+#include "ir/view.h"
 
 namespace kgen::compiler {
 namespace {
@@ -23,7 +24,7 @@ std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph) {
   std::vector<ir::Range> ranges = ir::infer_ranges(graph);
   for (ir::NodeId id = 0; id < graph.size(); ++id) {
     constexpr double kLargest = std::numeric_limits<float>::max();
-    if (graph[before_reshape(graph, id)].is<ir::Weight>()) ranges[id] = {-kLargest, kLargest};
+    if (graph[ir::before_reshapes(graph, id)].is<ir::Weight>()) ranges[id] = {-kLargest, kLargest};
   }
   return ranges;
 }
@@ -60,14 +61,14 @@ class ReducedTensors {
       pending.pop_back();
       if (!is_new) continue;
       if (node.is<ir::Reduce>()) {
-        reduced_.insert(before_reshape(graph_, node.operands[0]));
+        reduced_.insert(ir::before_reshapes(graph_, node.operands[0]));
       } else {
         pending.insert(pending.end(), node.operands.begin(), node.operands.end());
       }
     }
   }
 
-  bool contains(ir::NodeId id) const { return reduced_.contains(before_reshape(graph_, id)); }
+  bool contains(ir::NodeId id) const { return reduced_.contains(ir::before_reshapes(graph_, id)); }
 
  private:
   const ir::Graph& graph_;

@@ -8,6 +8,7 @@
 #include "ir/map_ops.h"
 #include "ir/print.h"
 #include "ir/strides.h"
+#include "ir/view.h"
 
 namespace kgen::compiler {
 namespace {
@@ -74,17 +75,13 @@ ir::NodeId Rewriter::reshape_like(ir::NodeId x, const ir::Node& like) {
 
 ir::NodeId Rewriter::append(ir::Node node) {
   if (node.is_reshape() && graph_[node.operands[0]].is_reshape()) {
-    return reshape_like(before_reshape(graph_, node.operands[0]), node);
+    return reshape_like(ir::before_reshapes(graph_, node.operands[0]), node);
   }
   const size_t hash = hash_of(node);
   for (auto [other, end] = by_hash_.equal_range(hash); other != end; ++other) {
     if (ir::same_definition(graph_[other->second], node)) return other->second;
   }
   return by_hash_.emplace(hash, Builder::append(std::move(node)))->second;
-}
-
-ir::NodeId before_reshape(const ir::Graph& graph, ir::NodeId id) {
-  return graph[id].is_reshape() ? graph[id].operands[0] : id;
 }
 
 std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,

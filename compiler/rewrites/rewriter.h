@@ -37,9 +37,6 @@ class Rewriter : public ir::Builder {
 
 // ---- Questions that rules ask ----
 
-// The node's operand if it is a reshape, and else the node.
-ir::NodeId before_reshape(const ir::Graph& graph, ir::NodeId id);
-
 // The axes of `other`, a reshape of `node` or the reverse, that run over the same elements as
 // `axes` of `node` do. None if a reshape has merged one of them with an axis outside.
 std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,

@@ -4,6 +4,7 @@
 
 #include "compiler/rewrites/passes.h"
 #include "compiler/rewrites/rewriter.h"
+#include "ir/view.h"
 
 namespace kgen::compiler {
 namespace {
@@ -22,7 +23,8 @@ struct Split {
 std::optional<Split> split_at(const ir::Graph& graph, const ir::Node& node, const ir::Axes& inner) {
   const ir::NodeId operand = node.operands[0];
   const ir::Axes& axes = node.as<ir::Reduce>()->axes;
-  const auto plane = matching_axes(graph[before_reshape(graph, operand)], inner, graph[operand]);
+  const auto plane =
+      matching_axes(graph[ir::before_reshapes(graph, operand)], inner, graph[operand]);
   if (!plane || !std::ranges::includes(axes, *plane)) return std::nullopt;
   Split split{inner, *plane};
   std::ranges::set_difference(axes, *plane, std::back_inserter(split.outer));
@@ -34,7 +36,7 @@ using Means = std::multimap<ir::NodeId, ir::Axes>;
 
 std::optional<Split> choose_split(const ir::Graph& graph, const ir::Node& node,
                                   const Means& means) {
-  const ir::NodeId x = before_reshape(graph, node.operands[0]);
+  const ir::NodeId x = ir::before_reshapes(graph, node.operands[0]);
   const bool is_reshaped = x != node.operands[0];
 
   // A finer mean that is taken anyway serves this one too.
@@ -72,7 +74,7 @@ ir::Graph split_moments(const ir::Graph& graph) {
     const std::optional<Split> split = choose_split(graph, node, means);
     if (!split) return std::nullopt;
 
-    const ir::NodeId x = out.copy_of(before_reshape(graph, node.operands[0]));
+    const ir::NodeId x = out.copy_of(ir::before_reshapes(graph, node.operands[0]));
     ir::Node planes = graph[node.operands[0]];
     for (const int axis : split->plane) planes.shape[axis] = 1;
     const auto per_plane = [&](ir::Reducer reducer) {

@@ -7,6 +7,7 @@
 
 #include "runtime/api/boundary.h"
 #include "runtime/api/tuned_batches.h"
+#include "runtime/weight_set.h"
 
 struct kgen_device {
   std::shared_ptr<const kgen::runtime::Context> context;

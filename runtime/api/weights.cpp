@@ -5,6 +5,7 @@
 #include "runtime/api/handles.h"
 #include "runtime/api/tensors.h"
 #include "runtime/tensor_io/tensor_files.h"
+#include "runtime/weight_set.h"
 
 using namespace kgen::runtime;
 using namespace kgen::runtime::api;

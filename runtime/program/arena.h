@@ -12,8 +12,8 @@ class Arena {
  public:
   explicit Arena(int64_t alignment_bytes) : alignment_bytes_(alignment_bytes) {}
 
-  // Gives the offset. Calls come in the order of `first_use`.
-  int64_t allocate(int64_t bytes, size_t first_use, size_t last_use) {
+  // Gives the offset. Calls come in the order of `first_use`. Without uses, all live at once.
+  int64_t allocate(int64_t bytes, size_t first_use = 0, size_t last_use = 0) {
     std::erase_if(live_, [&](const Span& span) { return span.last_use < first_use; });
     bytes = (bytes + alignment_bytes_ - 1) / alignment_bytes_ * alignment_bytes_;
     int64_t begin = 0;

@@ -3,6 +3,7 @@
 #include <iterator>
 #include <map>
 
+#include "runtime/program/arena.h"
 #include "support/format.h"
 
 namespace kgen::runtime {
@@ -65,23 +66,21 @@ void move_packings(Program& program, const std::map<int64_t, int64_t>& shifts) {
 
 void share_packed_arena(std::span<Program> programs) {
   std::map<std::string, int64_t> places;
-  int64_t end = 0;
+  Arena arena(kArenaAlignmentBytes);
   for (Program& program : programs) {
     std::map<int64_t, int64_t> shifts;
     for (const Packing& packing : packings_of(program)) {
       if (packing.bytes == 0) continue;
       const std::optional<std::string> recipe = packing.recipe();
-      const int64_t place = recipe ? places.try_emplace(*recipe, end).first->second : end;
-      if (place == end) {
-        end += (packing.bytes + kArenaAlignmentBytes - 1) / kArenaAlignmentBytes *
-               kArenaAlignmentBytes;
-      }
+      const auto known = recipe ? places.find(*recipe) : places.end();
+      const int64_t place = known != places.end() ? known->second : arena.allocate(packing.bytes);
+      if (recipe) places.emplace(*recipe, place);
       shifts[packing.start] = place - packing.start;
     }
     move_packings(program, shifts);
     program.linkage.reset();
   }
-  for (Program& program : programs) program.packed_bytes = end;
+  for (Program& program : programs) program.packed_bytes = arena.size();
 }
 
 }  // namespace kgen::runtime

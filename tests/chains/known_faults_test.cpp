@@ -7,6 +7,7 @@
 
 #include "ir/print.h"
 #include "runtime/loaded_program.h"
+#include "runtime/weight_set.h"
 #include "tests/chains/programs.h"
 #include "tests/testing/errors.h"
 #include "tuner/check/emulation.h"

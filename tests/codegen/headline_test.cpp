@@ -8,6 +8,7 @@
 #include "compiler/lowering/lower.h"
 #include "ir/cost.h"
 #include "runtime/loaded_program.h"
+#include "runtime/weight_set.h"
 #include "tests/codegen/harness.h"
 #include "tests/sass/sass.h"
 #include "tuner/profile/profile.h"

@@ -21,7 +21,7 @@ std::string conv(const std::string& name, const std::string& more = "") {
 
 Segments cut(const std::vector<std::string>& ops, const std::string& more = "") {
   return cut_into_segments(lower(parse_spec(
-      kgen::format("inputs: {{x: [2, 8, 6, 6]}}\nops: [{}]\n{}", join(ops, ", "), more))));
+      kgen::format("inputs: {{x: [2, 8, 8, 8]}}\nops: [{}]\n{}", join(ops, ", "), more))));
 }
 
 // The spec's ops in each step.
@@ -64,6 +64,16 @@ TEST(Segments, RepeatsAreOneSegmentWhateverTheirNames) {
   EXPECT_EQ(segments.distinct[0].definition, cut({conv("other"), "relu"}).distinct[0].definition);
 }
 
+TEST(Segments, ImagesWithOddRowsPassInChannelsLast) {
+  const auto format_between_layers = [](int width) {
+    const Segments segments = cut_into_segments(lower(parse_spec(
+        kgen::format("inputs: {{x: [2, 8, 6, {}]}}\nops: [{}, {}]", width, conv("a"), conv("b")))));
+    return segments.distinct.front().graph.outputs.front().format;
+  };
+  EXPECT_EQ(format_between_layers(8), MemoryFormat::kContiguous);
+  EXPECT_EQ(format_between_layers(6), MemoryFormat::kChannelsLast);
+}
+
 TEST(Segments, ADefinitionTellsWhichTensorIsWhich) {
   std::set<std::string> definitions;
   for (const char* last : {"sub: a", "sub: x", "sub: {input: a, other: b}"}) {
@@ -78,7 +88,7 @@ TEST(Segments, ReshapesAndUnusedLayersCostNothing) {
       cut({conv("a", ", as: a"), conv("unused"), "flatten: {input: a, start_dim: 1}",
            "linear: {name: fc, out_features: 4}"});
   EXPECT_THAT(ops_of(segments), ElementsAre("conv2d", "linear"));
-  EXPECT_THAT(segments.distinct[1].definition, HasSubstr("input \"\" : [2*, 288]"));
+  EXPECT_THAT(segments.distinct[1].definition, HasSubstr("input \"\" : [2*, 512]"));
 }
 
 TEST(Segments, AnOutputIsWrittenOnceEvenIfALaterLayerReadsIt) {

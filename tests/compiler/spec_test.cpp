@@ -189,6 +189,7 @@ TEST(Spec, TakesPyTorchsSpellings) {
       {"max_pool2d: !!python/tuple [2, 3]", "max_pool2d: [2, 3]"},
       {"max_pool2d: {kernel_size: \"(2, 3)\", ceil_mode: False}", "max_pool2d: [2, 3]"},
       {"nn.Flatten", "flatten: 1"},
+      {"clamp: {max: .inf}", "clamp: {min: -.inf}"},
       {"torch.clamp: {min: None, max: +.5}", "clamp: {min: -.inf, max: 0.5}"},
       {"mean: {dim: (3, -2, 1), keepdim: True}", "mean: {dim: [1, 2, 3], keepdim: true}"},
       {"AdaptiveAvgPool2d: (None, 2)", "adaptive_avg_pool2d: [6, 2]"},

@@ -6,6 +6,7 @@
 
 #include "runtime/loaded_program.h"
 #include "runtime/program/program_file.h"
+#include "runtime/weight_set.h"
 #include "tests/runtime/sample.h"
 #include "tests/testing/errors.h"
 

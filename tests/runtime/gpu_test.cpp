@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "runtime/loaded_program.h"
+#include "runtime/weight_set.h"
 #include "support/error.h"
 #include "tests/runtime/recording_driver.h"
 #include "tests/runtime/sample.h"

@@ -14,9 +14,12 @@ void check_indices(const ir::Graph& graph, const Tensors& tensors) {
     for (size_t i = 0; gather && i < gather->axes.size(); ++i) {
       const ir::NodeId indices = node.operands[1 + i];
       const std::vector<ir::NodeId> sources = ir::ancestors(graph, indices);
-      const auto named =
-          std::ranges::find_if(sources, [&](ir::NodeId id) { return graph[id].tensor_name(); });
-      if (named == sources.end() ||
+      std::vector<std::string> names;
+      for (const ir::NodeId id : sources) {
+        if (const std::string* name = graph[id].tensor_name())
+          names.push_back(kgen::format("'{}'", *name));
+      }
+      if (names.empty() ||
           std::ranges::any_of(sources, [&](ir::NodeId id) { return graph[id].is_product(); })) {
         continue;
       }
@@ -27,10 +30,13 @@ void check_indices(const ir::Graph& graph, const Tensors& tensors) {
       const int64_t rows = graph[node.operands[0]].shape[gather->axes[i]];
       if (least >= 0 && most < static_cast<float>(rows)) continue;
       const ir::Origin& origin = graph.origins[node.origin];
-      throw InputError(origin.where, kgen::format("tensor '{}' gives {} the index {:.0f}, but its "
-                                                  "table has {} rows; give indices from 0 to {}",
-                                                  *graph[*named].tensor_name(), origin.op,
-                                                  least < 0 ? least : most, rows, rows - 1));
+      const std::string subject = names.size() == 1
+                                      ? kgen::format("tensor {} gives", names.front())
+                                      : kgen::format("tensors {} give", join(names, " and "));
+      throw InputError(origin.where,
+                       kgen::format("{} {} the index {:.0f}, but its table has {} rows; give "
+                                    "indices from 0 to {}",
+                                    subject, origin.op, least < 0 ? least : most, rows, rows - 1));
     }
   }
 }

@@ -8,6 +8,7 @@
 
 #include <optional>
 #include "runtime/loaded_program.h"
+#include "runtime/weight_set.h"
 #include "tuner/check/sums.h"
 #include "tuner/check/tensors.h"
 

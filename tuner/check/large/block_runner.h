@@ -10,6 +10,7 @@
 #include "codegen/footprint.h"
 #include "ir/geometry.h"
 #include "runtime/loaded_program.h"
+#include "runtime/weight_set.h"
 #include "tuner/check/emulation.h"
 
 namespace kgen::tuner {
