@@ -479,6 +479,13 @@ bool only_moves(const Node& node) {
   return node.is<View>() || node.is<Concat>() || node.is<Gather>() || is_map(node, "identity");
 }
 
+bool never_falls(const Map& unary) {
+  const auto at = [&](double x) {
+    return unary.op->evaluate(x, 0, {unary.parameters.data(), unary.parameters.size()});
+  };
+  return unary.op->range == from_corners && at(-kInfinity) <= at(0) && at(0) <= at(kInfinity);
+}
+
 const MapOp& rounding_to(ElementType type) {
   static const MapOp to_fp16 = rounding<ElementType::kFp16>("to_fp16", "return round_to<Fp16>(x);");
   static const MapOp to_bf16 = rounding<ElementType::kBf16>("to_bf16", "return round_to<Bf16>(x);");

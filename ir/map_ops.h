@@ -80,6 +80,9 @@ const MapOp& map_op(std::string_view name);       // the row must exist
 bool is_map(const Node& node, std::string_view name);  // or its exact twin
 bool only_moves(const Node& node);                     // its elements are those of its operands
 
+// Whether a larger operand never gives a smaller result, and only NaN gives NaN.
+bool never_falls(const Map& unary);
+
 // Rounds to the type, whether or not its result is stored. A spec names it through `to`.
 const MapOp& rounding_to(ElementType type);
 bool is_rounding(const MapOp& op);  // to a 16-bit type

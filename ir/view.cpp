@@ -84,9 +84,12 @@ Position image_of(const Graph& graph, NodeId id, const Position& in_operand) {
   if (graph[id].is_reshape()) {
     return carry(in_operand, graph.sample_shape(graph[id].operands[0]), graph.sample_shape(id));
   }
-  KGEN_CHECK(view.kind == View::Kind::kPermute || view.is_crop(), "slice {} has no inverse", id);
   Position image = in_operand;
   for (size_t axis = 0; axis < view.axes.size(); ++axis) image[axis] = in_operand[view.axes[axis]];
+  for (size_t axis = 0; axis < view.steps.size(); ++axis) {
+    KGEN_CHECK(view.steps[axis] == 1, "slice {} has no inverse", id);
+    image[axis] += Index(-view.starts[axis]);
+  }
   return image;
 }
 

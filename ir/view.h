@@ -35,8 +35,8 @@ struct ViewSource {
 // does. In a linear position, an index past the end of a group's first axis stays past it.
 ViewSource source_of(const Graph& graph, NodeId view, const Position& position);
 
-// The inverse, for all but slices that are no crops: where an element of the operand goes. One that
-// the view leaves out lands past an end.
+// The inverse, for all but slices with steps: where an element of the operand goes. One that the
+// view leaves out lands past an end.
 Position image_of(const Graph& graph, NodeId view, const Position& in_operand);
 
 // The view, with the strides and the offset under which it finds its elements in its operand's

@@ -170,6 +170,12 @@ struct Stage {
   unsigned pixels;  // the thread's first element of the box
   unsigned weights_base;
   unsigned first_panel;
+  Barrier full;
+  unsigned lap;
+
+  // ptxas would put off the additions of wide sums until it has no registers left, but it moves
+  // nothing across a loop. The stage has landed, so this one ends at once.
+  __device__ void end_row() const { full.wait(lap); }
 
   // In a swizzled box, `flip` selects the neighbouring 16 bytes.
   template <int kFloats>
@@ -197,12 +203,13 @@ struct Ring {
   Cursor<Tile::kRingDepth> head, tail;
 
   __device__ Stage<Sums> acquire(unsigned step, unsigned first_panel) {
-    shared.full(team, head.slot).wait(head.lap);
-    const unsigned stage = shared.stage(team, head.slot);
+    const Barrier full = shared.full(team, head.slot);
+    const unsigned stage = shared.stage(team, head.slot), lap = head.lap;
+    full.wait(lap);
     head.advance();
     const unsigned pixels = stage + Tile::kBoxOffset + thread_offset;
-    if constexpr (Tile::kStreamed) return {pixels, stage, 0};
-    return {pixels, shared.base, step * Tile::kStepPanels + first_panel};
+    if constexpr (Tile::kStreamed) return {pixels, stage, 0, full, lap};
+    return {pixels, shared.base, step * Tile::kStepPanels + first_panel, full, lap};
   }
 
   // Gives back the oldest stage that is held, to each producer that fills it.

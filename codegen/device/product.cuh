@@ -118,7 +118,24 @@ struct Tf32Sums : Core {
     return make_fragment(x.at, copy, terms);
   }
 
-  __device__ void begin_tile() { pin(acc); }
+  // Under folded taps no product writes them, so each takes a register only from its first part on:
+  // adding to -0 is no instruction.
+  __device__ void begin_tile() {
+    if constexpr (Tile::kFoldsTaps) {
+#pragma unroll
+      for (float& sum : acc) sum = -0.0f;
+    } else {
+      pin(acc);
+    }
+  }
+  // Adds each part of a wide sum, which has retired, to the accumulators from its `firsts` on.
+  template <int kCount, int kRows>
+  __device__ __forceinline__ void take(float (&wide)[kCount], const int (&firsts)[kRows]) {
+    constexpr int kEach = kCount / kRows;
+    pin(wide);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) acc[firsts[i / kEach] + i % kEach] += wide[i];
+  }
   __device__ void add(int first, Fragment a, const typename Core::Weights& b) {
     Core::multiply(acc + first, a, b);
   }

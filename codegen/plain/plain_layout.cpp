@@ -18,7 +18,13 @@ constexpr int64_t kMaxRegisters = 18;             // values that a thread holds 
 constexpr int64_t kStepsPerPartial = 16;          // so that partials are few beside the data
 constexpr int64_t kThreadsToFillGpu = 128 << 10;  // about a thousand on each SM
 
+constexpr int kSectorBits = 3;  // of a float's number
 constexpr int64_t kBlocksToFillGpu = 256;
+constexpr int64_t kPlentyOfBlocks = 2048;  // two waves of the smallest
+
+// Each block along an added dim repeats the reductions, so it has these steps for each of theirs.
+constexpr int64_t kLeastAddedSteps = 8;
+constexpr int64_t kMostAddedSteps = 64;
 
 // Dims that every node has either all or none of. They share a logical axis, wherever they lie.
 struct DimClass {
@@ -99,12 +105,13 @@ int64_t vector_elements(const ir::Graph& graph, const ir::Kernel& kernel) {
 
 class LoadsPlanner {
  public:
-  LoadsPlanner(const ir::Graph& graph, const ir::Kernel& kernel, std::optional<int64_t> slots)
+  LoadsPlanner(const ir::Graph& graph, const ir::Kernel& kernel, std::optional<Partials> partials)
       : kernel_(kernel),
-        merges_partials_(slots.has_value()),
+        merges_partials_(partials.has_value()),
+        least_row_bits_(partials ? partials->least_row_bits : kSectorBits),
         vector_elements_(vector_elements(graph, kernel)),
         order_(dims_by_stride(graph, kernel)),
-        layout_(graph, kernel, slots.value_or(1)) {
+        layout_(graph, kernel, partials ? partials->slots : 1) {
     for (const int dim : order_) {
       const DimClass alike = classify(graph, kernel, dim);
       auto dim_class =
@@ -116,7 +123,7 @@ class LoadsPlanner {
       constexpr const char* kNames[] = {"row", "inner", "span", "wide"};
       dim_class.axis = layout_.add_axis(kNames[static_cast<int>(dim_class.role)], dim_class.dims);
     }
-    if (slots > 1) {
+    if (partials && partials->slots > 1) {
       // Slots meet every dim of the partials, whose positions come first.
       DimClass slot{.role = Role::kInBlock, .loop_depth = 1 << 20, .axis = Layout::kSlot};
       slot.nodes.resize(kernel.domain.positions.size() + kernel.partials.size());
@@ -183,12 +190,11 @@ class LoadsPlanner {
   }
 
   // With rows enough, each thread reduces alone. With few, narrow blocks spread them over more SMs:
-  // down to a sector of a tensor, and to one row of partials, which are small and in L2.
+  // down to a sector of a tensor, and further for partials, which are small and in L2.
   int leading_row_bits() const {
     const int64_t rows = remaining(classes_.front()) * layout_.axis(Layout::kSample).extent;
     if (rows >= kThreadsToFillGpu) return kBlockBits;
-    return std::clamp(bits_for(rows) - bits_for(kBlocksToFillGpu), merges_partials_ ? 0 : 3,
-                      kLaneBits);
+    return std::clamp(bits_for(rows) - bits_for(kBlocksToFillGpu), least_row_bits_, kLaneBits);
   }
 
   void assign_threads() {
@@ -214,7 +220,10 @@ class LoadsPlanner {
   }
 
   void assign_loops_and_blocks() {
-    int64_t steps = 1;
+    int64_t steps = 1, rows = layout_.axis(Layout::kSample).remaining();
+    for (const DimClass& dim_class : classes_) {
+      if (dim_class.role == Role::kRow) rows *= remaining(dim_class);
+    }
     const auto add_loop = [&](const DimClass& dim_class, int64_t max_steps) {
       const int64_t extent =
           ceil_div(remaining(dim_class), ceil_div(remaining(dim_class), max_steps));
@@ -226,14 +235,17 @@ class LoadsPlanner {
     }
     for (const DimClass& dim_class : classes_) {
       if (dim_class.role == Role::kCrossing) add_loop(dim_class, ceil_div(kStepsPerPartial, steps));
-      // Each block along an added dim repeats the reductions, so it must have more to do than that.
-      if (dim_class.role == Role::kAdded) add_loop(dim_class, 8 * steps);
+      if (dim_class.role == Role::kAdded) {
+        add_loop(dim_class, std::clamp(remaining(dim_class) * rows / kPlentyOfBlocks,
+                                       kLeastAddedSteps * steps, kMostAddedSteps * steps));
+      }
       layout_.add_blocks(dim_class.axis, remaining(dim_class));
     }
   }
 
   const ir::Kernel& kernel_;
   const bool merges_partials_;
+  const int least_row_bits_;
   const int64_t vector_elements_;
   const std::vector<int> order_;
   Layout layout_;
@@ -244,8 +256,8 @@ class LoadsPlanner {
 }  // namespace
 
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel,
-                    std::optional<int64_t> slots) {
-  return LoadsPlanner(graph, kernel, slots).run();
+                    std::optional<Partials> partials) {
+  return LoadsPlanner(graph, kernel, partials).run();
 }
 
 }  // namespace kgen::codegen

@@ -9,8 +9,13 @@
 
 namespace kgen::codegen {
 
-// `slots` is the number of partials of each result, for a kernel that merges them.
+// For a kernel that merges them.
+struct Partials {
+  int64_t slots = 1;       // of each result
+  int least_row_bits = 0;  // of a thread's number, that count through results
+};
+
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel,
-                    std::optional<int64_t> slots = std::nullopt);
+                    std::optional<Partials> partials = std::nullopt);
 
 }  // namespace kgen::codegen

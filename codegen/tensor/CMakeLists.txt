@@ -5,6 +5,7 @@ kgen_library(
     effort.cpp effort.h
     feed.cpp feed.h
     flat_feeds.cpp
+    folded_taps.cpp folded_taps.h
     fragment_maps.cpp fragment_maps.h
     halo_feed.cpp halo_feed.h
     instruction.cpp instruction.h

@@ -37,7 +37,7 @@ class BoxFeed final : public HaloFeed {
         steps.push_back({.in_channels = channels, .feed = kind});
       }
     }
-    return with_split_depths(layer, steps);
+    return with_fewer_products(layer, with_split_depths(layer, steps));
   }
 
   bool knows(const Layer& layer, const Tile& tile) const override {

@@ -39,7 +39,7 @@ void count_tiles(Design& design) {
   if (design.feed.is_flat) return;
   for (const int axis : {kDepth, kHeight, kWidth}) {
     design.tiles_along[axis] =
-        ceil_div(layer.axes[axis].positions, design.feed.positions(design.tile, axis));
+        ceil_div(layer.axes[axis].tiled_positions(), design.feed.positions(design.tile, axis));
   }
 }
 

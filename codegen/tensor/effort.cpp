@@ -36,8 +36,8 @@ double step_effort(const Design& design) {
   const bool is_loop = loops_over_planes(design.layer, design.tile.step);
   int64_t size = 0;
   for (const StageProducts& stage : is_loop ? stages.first(1) : stages) {
-    size += std::ssize(stage.fragments) * fragment_size(design) +
-            std::ssize(stage.rows) * product_size(design);
+    size += std::ssize(stage.fragments) * fragment_size(design);
+    for (const ProductRow& row : stage.rows) size += row.panels * product_size(design);
   }
   const double units = static_cast<double>(size) / kStepSizeOfUnitEffort;
   return kLeastEffort + units * units;

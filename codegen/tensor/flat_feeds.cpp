@@ -30,8 +30,8 @@ class FlatFeed : public Feed {
   bool knows(const Layer& layer, const Tile& tile) const final {
     const StepShape& step = tile.step;
     return is_row_of_channels(layer, step) && step.repeat_count() == step.repeats[kWidth] &&
-           !step.splits_depth && tile.spread == std::array{1, 1, team_rows(tile)} &&
-           tile.images == 1;
+           !step.splits_depth && !step.joins_rows && !step.folds_taps() &&
+           tile.spread == std::array{1, 1, team_rows(tile)} && tile.images == 1;
   }
 
   int64_t positions(const Tile& tile, int axis) const final {

@@ -5,6 +5,7 @@
 
 #include "codegen/base/arithmetic.h"
 #include "codegen/tensor/design.h"
+#include "codegen/tensor/folded_taps.h"
 #include "codegen/tensor/tensor_layout.h"
 
 namespace kgen::codegen {
@@ -29,32 +30,49 @@ std::vector<RepeatTap> taps_along(const Layer& layer, const StepShape& step, int
   return taps;
 }
 
-void add_moved(StageBuilder& builder, Fragment fragment, Panel panel, const Word& row,
-               int first_tap, int accumulator) {
-  for (std::optional<Word>& word : fragment) {
+Product moved(Product product, const Word& row, int first_tap) {
+  for (std::optional<Word>& word : product.fragment) {
     if (word) *word = {word->channel, row.depth, row.height, row.repeat, word->width};
   }
-  for (Quad& quad : panel) {
+  for (Quad& quad : product.panel) {
     if (quad.tap >= 0) quad.tap += first_tap;
   }
-  builder.add(fragment, panel, accumulator);
+  return product;
 }
 
 }  // namespace
 
-// Some units along the width, then as many as each further axis can use, then images.
+// Some units go along the width. The height takes as many of the others as it can use, or the depth
+// does, which suits a reduction along it; or they are split so that the fewest lie past an edge.
 std::vector<Tile> HaloFeed::spread_choices(const Layer& layer, Tile tile) const {
+  const auto threads_along = [&](int axis) {
+    return ceil_div(layer.axes[axis].tiled_positions(), tile.step.repeats[axis]);
+  };
   const auto take = [&](int axis, int units) {
-    const int bits = bits_for(ceil_div(layer.axes[axis].positions, tile.step.repeats[axis]));
-    return static_cast<int>(std::min<int64_t>(units, int64_t{1} << bits));
+    return static_cast<int>(std::min<int64_t>(units, int64_t{1} << bits_for(threads_along(axis))));
+  };
+  const auto covered = [&](const Tile& each) {
+    return round_up(threads_along(kDepth), each.spread[kDepth]) *
+           round_up(threads_along(kHeight), each.spread[kHeight]) *
+           round_up(layer.batch * layer.images, each.images);
   };
   std::vector<Tile> tiles;
   const int units = team_units(tile);
   for (int width = least_width_units(layer); width <= units; width *= 2) {
-    const int height = take(kHeight, units / width), depth = take(kDepth, units / width / height);
-    tile.spread = {depth, height, width};
-    tile.images = units / width / height / depth;
-    if (tile.images == 1 || tiles_may_span_images(layer)) tiles.push_back(tile);
+    std::vector<Tile> splits;  // the tallest first, and then the deepest
+    for (int height = take(kHeight, units / width); height > 0; height /= 2) {
+      for (int depth = take(kDepth, units / width / height); depth > 0; depth /= 2) {
+        tile.spread = {depth, height, width};
+        tile.images = units / width / height / depth;
+        if (tile.images == 1 || tiles_may_span_images(layer)) splits.push_back(tile);
+      }
+    }
+    const auto deepest =
+        std::ranges::max_element(splits, {}, [](const Tile& each) { return each.spread[kDepth]; });
+    const auto tightest = std::ranges::min_element(splits, {}, covered);
+    for (auto split = splits.begin(); split != splits.end(); ++split) {
+      if (split == splits.begin() || split == deepest || split == tightest) tiles.push_back(*split);
+    }
   }
   return tiles;
 }
@@ -72,6 +90,7 @@ std::vector<StageProducts> HaloFeed::stages(const Layer& layer, const StepShape&
                                             const VectorLoad& load) const {
   const LayerAxis &height = layer.axes[kHeight], &width = layer.axes[kWidth];
   std::map<int, StageBuilder> by_plane;
+  std::map<std::pair<int, int>, std::vector<Product>> joined;  // by plane and accumulator
   for (int phase = 0; phase < width.phases; ++phase) {
     const RowProducts products = row_products(layer, step, phase);
     for (const RepeatTap& d : taps_along(layer, step, kDepth)) {
@@ -84,17 +103,30 @@ std::vector<StageProducts> HaloFeed::stages(const Layer& layer, const StepShape&
         for (int w = 0; w < step.repeats[kWidth]; ++w) {
           const int repeats =
               (d.repeat * step.repeats[kHeight] + h.repeat) * step.repeats[kWidth] + w;
-          for (const auto& [fragment, panel] : products) {
-            add_moved(builder, fragment, panel, {0, d.input - plane, h.input, w}, first_tap,
-                      repeats * layer.phases() + phases);
+          const int accumulator = repeats * layer.phases() + phases;
+          for (const Product& first : products) {
+            const Product product = moved(first, {0, d.input - plane, h.input, w}, first_tap);
+            if (!step.joins_rows || !has_room(product, layer.word_terms())) {
+              builder.add(product.fragment, product.panel, accumulator);
+              continue;
+            }
+            for (const QuadTerms& quad : quads_of(product, layer.word_terms()))
+              add_quad(joined[{plane, accumulator}], quad, layer.word_terms());
           }
         }
       }
     }
   }
+  for (const auto& [place, products] : joined) {
+    for (const auto& [fragment, panel] : products)
+      by_plane[place.first].add(fragment, panel, place.second);
+  }
   std::vector<StageProducts> result;
   result.reserve(by_plane.size());
-  for (auto& [plane, builder] : by_plane) result.push_back(builder.finish(load, plane));
+  for (auto& [plane, builder] : by_plane) {
+    const StageProducts stage = builder.finish(load, plane);
+    result.push_back(step.folds_taps() ? with_folded_taps(stage, layer, step.fold_axis) : stage);
+  }
   return result;
 }
 
@@ -120,10 +152,32 @@ std::vector<StepShape> HaloFeed::with_split_depths(const Layer& layer,
   return steps;
 }
 
+bool HaloFeed::can_join_rows(const Layer& layer, const StepShape& step) const {
+  if (layer.taps() == layer.tap_stride(kHeight)) return false;
+  for (int phase = 0; phase < layer.axes[kWidth].phases; ++phase) {
+    const RowProducts products = row_products(layer, step, phase);
+    if (!products.empty() && has_room(products.back(), layer.word_terms())) return true;
+  }
+  return false;
+}
+
+std::vector<StepShape> HaloFeed::with_fewer_products(const Layer& layer,
+                                                     std::vector<StepShape> steps) const {
+  for (const StepShape& step : std::vector(steps)) {
+    if (can_join_rows(layer, step)) steps.emplace_back(step).joins_rows = true;
+    for (const int axis : {kDepth, kHeight}) {
+      if (can_fold_taps(layer, step, axis)) steps.emplace_back(step).fold_axis = axis;
+    }
+  }
+  return steps;
+}
+
 bool HaloFeed::knows_spread_and_depth(const Layer& layer, const Tile& tile) const {
   const StepShape& step = tile.step;
   if (step.splits_depth && (step.quad_axis == kDepth || layer.axes[kDepth].taps.size() == 1))
     return false;
+  if (step.joins_rows && !can_join_rows(layer, step)) return false;
+  if (step.folds_taps() && !can_fold_taps(layer, step, step.fold_axis)) return false;
   int units = team_units(tile);
   for (const int count :
        {tile.spread[kWidth], tile.spread[kHeight], tile.spread[kDepth], tile.images}) {

@@ -31,7 +31,7 @@ class HaloFeed : public Feed {
   virtual bool tiles_may_span_images(const Layer& layer) const;
 
   // The products of the box's first row with the filter's first row, for one phase of the width.
-  using RowProducts = std::vector<std::pair<Fragment, Panel>>;
+  using RowProducts = std::vector<Product>;
   virtual RowProducts row_products(const Layer& layer, const StepShape& step, int phase) const = 0;
 
   // The same products, repeated for every pair of an input row and a filter row that meet.
@@ -43,6 +43,9 @@ class HaloFeed : public Feed {
 
   // Also with each plane of the input in a stage of its own, where that makes a difference.
   static std::vector<StepShape> with_split_depths(const Layer& layer, std::vector<StepShape> steps);
+  // Also with rows joined, and with taps folded, likewise.
+  std::vector<StepShape> with_fewer_products(const Layer& layer,
+                                             std::vector<StepShape> steps) const;
   bool knows_spread_and_depth(const Layer& layer, const Tile& tile) const;
 
   // `spread(axis, count)` gives the next of a team's units to an axis.
@@ -51,6 +54,7 @@ class HaloFeed : public Feed {
                              const std::function<void(size_t, int)>& spread);
 
  private:
+  bool can_join_rows(const Layer& layer, const StepShape& step) const;
   int team_units(const Tile& tile) const { return kWarpgroupRows * tile.warpgroups / unit_pixels_; }
 
   int unit_pixels_;

@@ -54,6 +54,35 @@ int count_result_channels(const ir::Graph& graph, const ir::Kernel& kernel) {
   return static_cast<int>(kVectorBytes / element_bytes(graph[largest].type));
 }
 
+// How far along an axis the kernel uses its layer's result. A pool leaves out what does not fill a
+// window, and a second pool more.
+int64_t used_extent(const ir::Graph& graph, const ir::Kernel& kernel, int axis) {
+  const ir::Domain& domain = kernel.domain;
+  const ir::Index& along = domain.positions.at(kernel.root())[axis];
+  if (along.is_zero()) return 1;
+  const auto& [stride, outermost] = along.terms().front();
+
+  std::vector<ir::NodeId> ends = kernel.stores;
+  for (const ir::NodeId id : kernel.nodes) {
+    if (graph[id].is<ir::Reduce>() && domain.contains(graph[id].operands[0]) &&
+        (!domain.contains(id) || domain.reduced_dims(graph[id])[outermost.variable])) {
+      ends.push_back(graph[id].operands[0]);
+    }
+  }
+  int64_t most = 1;
+  for (const ir::NodeId id : ends) {
+    int64_t used = outermost.size;
+    for (const ir::Bound& edge : ir::bounds_of(domain.positions.at(id), graph.sample_shape(id))) {
+      for (const auto& [coefficient, atom] : edge.index.terms()) {
+        if (atom == outermost)
+          used = std::min(used, ceil_div(edge.limit - edge.index.constant(), coefficient));
+      }
+    }
+    most = std::max(most, used);
+  }
+  return most * stride;
+}
+
 bool has_exact_dims(const ir::Shape& result, const ir::Domain& domain) {
   return llvm::all_of(domain.dims, [&](const ir::Dim& dim) {
     return dim.axis == 1 || dim.stride * dim.extent <= result[dim.axis];
@@ -127,6 +156,8 @@ Layer make_layer(const ir::Graph& graph, const ir::Kernel& kernel) {
       axis = make_axis(op.axes[i], op.transposed, input[2 + i], output[2 + i]);
       axis.input_stride = operand.strides[2 + i];
       axis.root_axes = {2 + i};
+      axis.used_positions =
+          std::min(axis.positions, ceil_div(used_extent(graph, kernel, 2 + i), axis.phases));
     }
   }
   return layer;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ir/plan.h"
@@ -28,12 +29,14 @@ struct LayerAxis {
   int64_t input = 1;
   int64_t input_stride = 0;  // in elements
   int64_t positions = 1;
+  std::optional<int64_t> used_positions;  // the first ones, if a crop may leave out the others
   int step = 1;
   int phases = 1;
   int dilation = 1;
   std::vector<Tap> taps = {{}};
   std::vector<int> root_axes;  // the axes of the result that it stands for
 
+  int64_t tiled_positions() const { return used_positions.value_or(positions); }
   int first_offset() const;
   int last_offset() const;
 };

@@ -1,8 +1,10 @@
 #include "codegen/tensor/mainloop_work.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "codegen/base/arithmetic.h"
+#include "codegen/tensor/folded_taps.h"
 
 namespace kgen::codegen {
 namespace {
@@ -14,6 +16,7 @@ using hardware::kWavefrontBytes;
 constexpr double kStageSlots = 20;   // to acquire and release it
 constexpr double kProductSlots = 2;  // an asynchronous one, with its share of fences and waits
 constexpr double kSettleSlots = 2;   // for each accumulator: to add it, and to clear it
+constexpr double kWideSumSlots = 3;  // to end its row
 constexpr double kDescriptorSlots = 2;
 constexpr double kSwizzledDescriptorSlots = 7;  // where a step has to work out each one's offset
 
@@ -26,6 +29,9 @@ constexpr double kStagesHeldIfReleasedLate = 1.25;
 struct StepCounts {
   double stages = 0;
   double products = 0;
+  double panel_reads = 0;  // by those
+  double columns = 0;      // the N of all those, and where widths are mixed, their waits too
+  double wide_slots = 0;   // to add wide sums to the accumulators
   double fragments = 0;
   double loads = 0;
   double panels = 0;
@@ -35,7 +41,16 @@ StepCounts count_step(const Design& design) {
   StepCounts step{.panels = static_cast<double>(design.step_panels)};
   for (const StageProducts& stage : design.products->stages) {
     step.stages += 1;
-    step.products += static_cast<double>(stage.rows.size()) * design.summation.products;
+    const int channels = design.tile.out_channels, products = design.summation.products;
+    for (const ProductRow& row : stage.rows) {
+      step.products += products;
+      step.panel_reads += products * row.panels;
+      step.columns += products * std::max(row.panels * channels,
+                                          stage.wide_sums.empty() ? 0 : kFullRateChannels);
+    }
+    for (const std::vector<int>& parts : stage.wide_sums)
+      step.wide_slots +=
+          kWideSumSlots + static_cast<double>(parts.size()) * product_registers(channels);
     step.fragments += static_cast<double>(stage.fragments.size());
     step.loads += stage.loads;
   }
@@ -63,8 +78,8 @@ double product_slots(const Design& design, const StepCounts& step) {
 double warp_slots(const Design& design, const StepCounts& step) {
   const Summation& summation = design.summation;
   const auto accumulators = static_cast<double>(design.accumulator_registers);
-  return product_slots(design, step) + step.loads + step.fragments * summation.fragment_slots +
-         kStageSlots * step.stages +
+  return product_slots(design, step) + step.loads + step.wide_slots +
+         step.fragments * summation.fragment_slots + kStageSlots * step.stages +
          (summation.settles() ? kSettleSlots * step.stages * accumulators : 0);
 }
 
@@ -97,7 +112,7 @@ hardware::Work mainloop_work(const Design& design, int64_t tiles) {
 
   // By descriptor, each product reads its panel. Otherwise each warp loads every panel once.
   const double weight_reads =
-      (instruction.takes_descriptors ? team_products : warps * step.panels) *
+      (instruction.takes_descriptors ? tile.warpgroups * step.panel_reads : warps * step.panels) *
       panel_wavefronts(design);
   const double input_reads =
       warps * step.loads * design.products->load.words * design.box.bank_ways;
@@ -108,7 +123,7 @@ hardware::Work mainloop_work(const Design& design, int64_t tiles) {
   tiles = design.with_spare_tiles(tiles);
   const auto steps = static_cast<double>(tiles * design.steps);
   return {
-      .tensor_macs = steps * (team_products * kWarpgroupRows * tile.out_channels * kProductWords),
+      .tensor_macs = steps * (tile.warpgroups * step.columns * kWarpgroupRows * kProductWords),
       .wavefronts = steps * (weight_reads + input_reads + landed_bytes / kWavefrontBytes + copies),
       .issue_slots = steps * (warps * warp_slots(design, step) + design.feed.copy_slots * copies),
       .l2_bytes =

@@ -62,11 +62,12 @@ class PlanarFeed final : public HaloFeed {
       }
     }
     for (const int axis : {kDepth, kHeight}) {
-      if (in % kQuadLanes != 0 && has_tap_quads(layer, axis)) {
-        steps.push_back({.in_channels = 1, .quad_axis = axis});
-      }
+      if (in % kQuadLanes == 0 || !has_tap_quads(layer, axis)) continue;
+      steps.push_back({.in_channels = 1, .quad_axis = axis});
+      if (in > 1 && in < kQuadLanes)
+        steps.push_back({.in_channels = static_cast<int>(in), .quad_axis = axis});
     }
-    return with_split_depths(layer, steps);
+    return with_fewer_products(layer, with_split_depths(layer, steps));
   }
 
   bool knows(const Layer& layer, const Tile& tile) const override {
@@ -75,7 +76,8 @@ class PlanarFeed final : public HaloFeed {
         step.has_channel_quads()
             ? step.in_channels >= kQuadLanes &&
                   is_power_of_two_up_to(step.in_channels, kMaxStepWords * layer.word_terms())
-            : step.in_channels == 1 && (step.quad_axis == kDepth || step.quad_axis == kHeight) &&
+            : step.in_channels >= 1 && step.in_channels < kQuadLanes &&
+                  (step.quad_axis == kDepth || step.quad_axis == kHeight) &&
                   has_tap_quads(layer, step.quad_axis);
     return has_known_terms && knows_spread_and_depth(layer, tile);
   }
@@ -205,23 +207,17 @@ class PlanarFeed final : public HaloFeed {
     const int quad_channels = step.has_channel_quads() ? kQuadLanes : 1;
     const int bundle = std::gcd(step.in_channels, product_terms(layer));
     RowProducts products;
-    int filled = 0;
-    const auto add_quad = [&](const Tap& tap, int channel) {
-      const int number = filled++ % (product_terms(layer) / kQuadLanes);
-      const int side = number / layer.word_terms(), half = number % layer.word_terms();
-      auto& [fragment, panel] = number == 0 ? products.emplace_back() : products.back();
-      for (int pixel = 0; pixel < kQuadPixels; ++pixel) {
-        fragment[half * kFragmentRegisters + side * kQuadPixels + pixel] =
-            Word{.channel = channel,
-                 .width = tap.offset - box_start(layer, kWidth) + pixel * width.step};
-      }
-      panel[2 * half + side] = {tap.index, channel};
+    const auto quad_of = [&](const Tap& tap, int channel) -> QuadTerms {
+      const int first = tap.offset - box_start(layer, kWidth);
+      return {{Word{.channel = channel, .width = first},
+               Word{.channel = channel, .width = first + width.step}},
+              {tap.index, channel}};
     };
     for (int first = 0; first < step.in_channels; first += bundle) {
       for (const Tap& tap : width.taps) {
         if (tap.phase != phase) continue;
         for (int channel = first; channel < first + bundle; channel += quad_channels)
-          add_quad(tap, channel);
+          add_quad(products, quad_of(tap, channel), layer.word_terms());
       }
     }
     return products;

@@ -52,10 +52,27 @@ struct Quad {
 // in a fragment, the last two are the high halves.
 using Panel = std::array<Quad, 4>;
 
+struct Product {
+  Fragment fragment;
+  Panel panel;
+};
+
+// One quad of a product's terms: the words of a thread's two rows, and the weights that they meet.
+struct QuadTerms {
+  std::array<Word, 2> words;
+  Quad weights;
+};
+
+// For fragments that list all their words. A quad goes into the last product, until that is full.
+std::vector<QuadTerms> quads_of(const Product& product, int word_terms);
+void add_quad(std::vector<Product>& products, const QuadTerms& quad, int word_terms);
+bool has_room(const Product& product, int word_terms);
+
 struct ProductRow {
   int fragment = 0;
   int panel = 0;
   int accumulator = 0;  // they count through phases, width first, and then through repeats
+  int panels = 1;       // that it takes at once, where taps are folded
 };
 
 // A load from a box takes an aligned vector of elements.
@@ -76,6 +93,9 @@ struct StageProducts {
   std::vector<Panel> panels;
   std::vector<ProductRow> rows;  // in order of fragment
   int loads = 0;                 // distinct vectors among the fragments' words
+  // Where taps are folded, a row's accumulator is one of these wide sums. Each lists the
+  // accumulators that its parts are added to.
+  std::vector<std::vector<int>> wide_sums;
 };
 
 struct ProductTable {

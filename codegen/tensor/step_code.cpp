@@ -74,6 +74,7 @@ class StageWriter {
       for (const ProductRow& row : group) multiply(row);
       // A lone group's fragments are loaded again by the next step, so it must retire first.
       code_.line("sums.commit();\nsums.template wait<{}>();", groups.size() > 1 ? 1 : 0);
+      if (add_retired_sums(group.front().fragment)) code_.line("stage.end_row();");
       if (&group != &groups.back()) settle_long_sums();
       if (&group == &groups.front() && design_.releases_late) {
         code_.line("ring.release({});", follows);
@@ -82,6 +83,10 @@ class StageWriter {
     // An arrival does not wait for earlier loads, and TMA could overwrite what they have yet to
     // read. So a stage goes back only once products have been issued with all that it gave.
     code_.line("sums.settle();");
+    if (!open_sums_.empty()) {
+      code_.line("sums.template wait<0>();");
+      add_retired_sums(static_cast<int>(stage_.fragments.size()));
+    }
     if (!design_.releases_late) code_.line("ring.release();");
   }
 
@@ -166,11 +171,37 @@ class StageWriter {
     unsettled_.clear();
   }
 
+  // The products of the fragments before this one have retired. Says whether it added any.
+  bool add_retired_sums(int fragment) {
+    const int registers = product_registers(design_.tile.out_channels);
+    return 0 < std::erase_if(open_sums_, [&](int sum) {
+             const auto is_to_come = [&](const ProductRow& row) {
+               return row.accumulator == sum && row.fragment >= fragment;
+             };
+             if (llvm::any_of(stage_.rows, is_to_come)) return false;
+             code_.line("sums.take(wide{}, {{{}}});", sum,
+                        join(stage_.wide_sums[sum], ", ",
+                             [&](int part) { return std::to_string(part * registers); }));
+             return true;
+           });
+  }
+
+  void multiply_wide(const ProductRow& row) {
+    const bool is_first = open_sums_.insert(row.accumulator).second;
+    if (is_first) {
+      code_.line("float wide{}[{}];", row.accumulator,
+                 product_registers(row.panels * design_.tile.out_channels));
+    }
+    code_.line("{}(wide{}, a{}.at, b{});", is_first ? "first_wgmma" : "wgmma", row.accumulator,
+               row.fragment, row.panel);
+  }
+
   void multiply(const ProductRow& row) {
     ++unsettled_[row.accumulator];
     load_fragment(row.fragment);
     if (panels_.insert(row.panel).second)
       code_.line("const auto b{0} = stage.weights({0});", row.panel);
+    if (!stage_.wide_sums.empty()) return multiply_wide(row);
     code_.line("sums.add({}, a{}, b{});",
                row.accumulator * product_registers(design_.tile.out_channels), row.fragment,
                row.panel);
@@ -184,23 +215,34 @@ class StageWriter {
   std::set<Word> claimed_;
   std::set<int> fragments_;
   std::set<int> panels_;
+  std::set<int> open_sums_;       // the wide ones that have begun, and are not yet added
   std::map<int, int> unsettled_;  // rows of the table, by accumulator
 };
 
+// A product adds to a part of the accumulators, adds to a wide sum, or begins one.
+enum class Target { kAccumulators, kWideSum, kNewWideSum };
+
 // An asm statement names each of its registers, so no template can spell it.
-void write_wgmma(Code& code, const MatrixInstruction& instruction, int out_channels) {
+void write_wgmma(Code& code, const MatrixInstruction& instruction, int out_channels,
+                 Target target) {
   const int count = product_registers(out_channels);
+  const bool adds = target != Target::kNewWideSum;
   const auto list = [](int begin, int end, const auto& show) {
     return join(llvm::seq(begin, end), ", ", show);
   };
   const auto operand = [](int i) { return kgen::format("%{}", i); };
-  code.open("__device__ static void wgmma(float* d, const unsigned (&a)[4], unsigned long long b)");
+  code.open(kgen::format(
+      "__device__ static void {}({}, const unsigned (&a)[4], unsigned long long b)",
+      adds ? "wgmma" : "first_wgmma",
+      target == Target::kAccumulators ? "float* d" : kgen::format("float (&d)[{}]", count)));
   code.line("asm volatile(\"wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3}\"",
             kWarpgroupRows, out_channels, instruction.terms, instruction.operand_type);
-  code.line("    \" {{{}}}, {{{}}}, %{}, 1, 1, 1{};\"", list(0, count, operand),
-            list(count, count + 4, operand), count + 4,
+  code.line("    \" {{{}}}, {{{}}}, %{}, {:d}, 1, 1{};\"", list(0, count, operand),
+            list(count, count + 4, operand), count + 4, adds,
             is_16_bit(instruction.input_type) ? ", 0" : "");  // B is not transposed
-  code.line("    : {}", list(0, count, [](int i) { return kgen::format("\"+f\"(d[{}])", i); }));
+  code.line("    : {}", list(0, count, [&](int i) {
+              return kgen::format("\"{}f\"(d[{}])", adds ? '+' : '=', i);
+            }));
   code.line("    : {}, \"l\"(b));",
             list(0, 4, [](int i) { return kgen::format("\"r\"(a[{}])", i); }));
   code.close("\n");
@@ -209,14 +251,24 @@ void write_wgmma(Code& code, const MatrixInstruction& instruction, int out_chann
 }  // namespace
 
 void write_step(Code& code, const Design& design) {
-  if (design.instruction.product == runtime::Product::kWgmma) {
-    write_wgmma(code, design.instruction, design.tile.out_channels);
+  const std::vector<StageProducts>& stages = design.products->stages;
+  const int channels = design.tile.out_channels;
+  if (design.tile.step.folds_taps()) {
+    std::set<int> widths;
+    for (const StageProducts& stage : stages) {
+      for (const ProductRow& row : stage.rows) widths.insert(row.panels * channels);
+    }
+    for (const int width : widths) {
+      for (const Target target : {Target::kNewWideSum, Target::kWideSum})
+        write_wgmma(code, design.instruction, width, target);
+    }
+  } else if (design.instruction.product == runtime::Product::kWgmma) {
+    write_wgmma(code, design.instruction, channels, Target::kAccumulators);
   }
   code.line("template <typename Sums, typename Ring, typename Maps>");
   code.open(
       "__device__ __forceinline__ static void step(Sums& sums, Ring& ring, unsigned step, Maps "
       "mapped)");
-  const std::vector<StageProducts>& stages = design.products->stages;
   if (stages.size() == 1 || loops_over_planes(design.layer, design.tile.step)) {
     code.line("#pragma unroll 1");
     code.open("for (unsigned plane = 0; plane < kStepStages; ++plane)");

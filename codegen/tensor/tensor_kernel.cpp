@@ -43,6 +43,7 @@ class TileWriter {
     code_.constant("bool", "kTma", design_.uses_tma);
     code_.constant("bool", "kLoadsTf32",
                    design_.uses_tma && design_.map_type() == runtime::TensorMap::Type::kTfloat32);
+    code_.constant("bool", "kFoldsTaps", tile_.step.folds_taps());
     number("kCluster", tile_.cluster);
     number("kTeams", tile_.teams);
     number("kTeamThreads", tile_.team_threads());

@@ -5,7 +5,10 @@
 namespace kgen::codegen {
 namespace {
 
-constexpr const char* kCluster = "cluster";  // a stored recipe may lack it
+// A stored recipe may lack these.
+constexpr const char* kCluster = "cluster";
+constexpr const char* kJoinsRows = "joins_rows";
+constexpr const char* kFoldAxis = "fold_axis";
 
 // Manifests and stored recipes have these names.
 void for_each_parameter(auto& tile, const auto& visit) {
@@ -28,6 +31,8 @@ void for_each_parameter(auto& tile, const auto& visit) {
   visit("ring_depth", tile.ring_depth);
   visit("group_fragments", tile.commit_fragments);
   visit(kCluster, tile.cluster);
+  visit(kJoinsRows, tile.step.joins_rows);
+  visit(kFoldAxis, tile.step.fold_axis);
 }
 
 }  // namespace
@@ -40,6 +45,8 @@ std::string Tile::shape_name() const {
   constexpr const char* kFeeds[] = {"", "", "-box", "-rows", "-im2col"};  // by FeedKind
   text += kFeeds[static_cast<int>(step.feed)];
   if (step.splits_depth) text += "-planes";
+  if (step.joins_rows) text += "-joined";
+  if (step.folds_taps()) text += step.fold_axis == 0 ? "-folddepth" : "-foldheight";
   if (streamed) text += "-streamed";
   if (cluster > 1) text += kgen::format("-cluster{}", cluster);
   return text;
@@ -65,7 +72,9 @@ std::optional<Tile> Tile::from_parameters(const std::map<std::string, int64_t>& 
   });
   const auto all = tile.parameters();
   std::map taken(all.begin(), all.end());
-  if (!parameters.contains(kCluster)) taken.erase(kCluster);
+  for (const char* name : {kCluster, kJoinsRows, kFoldAxis}) {
+    if (!parameters.contains(name)) taken.erase(name);
+  }
   return taken == parameters ? std::optional(tile) : std::nullopt;
 }
 

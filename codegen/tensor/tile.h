@@ -24,6 +24,7 @@ enum class FeedKind { kPlanar, kLinear, kBox, kRows, kIm2col };  // see feed.h
 // Which products a thread forms in one step.
 struct StepShape {
   static constexpr int kChannelQuads = -1;
+  static constexpr int kNoFold = -1;
 
   // The accumulators of a thread along each spatial axis, each with all phases. Along the width
   // they lie a whole team's pixels apart.
@@ -34,8 +35,11 @@ struct StepShape {
   int quad_axis = kChannelQuads;
   bool splits_depth = false;  // each input plane is a stage of its own
   FeedKind feed = FeedKind::kPlanar;
+  bool joins_rows = false;  // terms that do not fill a product share one with other filter rows'
+  int fold_axis = kNoFold;  // whose taps are folded into N; see folded_taps.h
 
   bool has_channel_quads() const { return quad_axis == kChannelQuads; }
+  bool folds_taps() const { return fold_axis != kNoFold; }
   int repeat_count() const { return repeats[0] * repeats[1] * repeats[2]; }
   auto operator<=>(const StepShape&) const = default;
 };

@@ -9,6 +9,7 @@
 
 #include "codegen/base/arithmetic.h"
 #include "codegen/base/index_range.h"
+#include "codegen/tensor/folded_taps.h"
 #include "support/format.h"
 
 namespace kgen::codegen {
@@ -20,8 +21,9 @@ using hardware::Gpu;
 constexpr int kMaxAccumulators = 128;  // registers of a thread
 constexpr int kRoomyRegisters = 200;   // a consumer with no more than this takes half as many
 constexpr int kSquareChannels = 3 * kWarpgroupRows;  // the widest tile of three warpgroups
+constexpr int kFragmentRoom = 48;  // the registers that folded taps must leave a consumer
 constexpr int kMaxRepeats = 16;
-constexpr int kMaxAxisRepeats = 4;         // along the depth or the width
+constexpr int kMaxWidthRepeats = 4;
 constexpr int64_t kMaxStepProducts = 400;  // bounds the code, and the time to compile it
 
 // Teams, and warpgroups in each. Three have enough registers only with `setmaxnreg`, and only a
@@ -61,6 +63,14 @@ bool has_too_many_products(const Layer& layer, const StepShape& step, const Gpu&
          kMaxStepProducts * pick_instruction(gpu, layer.input_type).terms;
 }
 
+// Folding pays only where narrow products wait to be issued.
+bool suits_folding(const Layer& layer, const Tile& tile, const Gpu& gpu) {
+  return gpu.has_wgmma() && !summation_of(layer).settles() &&
+         tile.out_channels < kFullRateChannels && tile.step.repeats[tile.step.fold_axis] > 1 &&
+         count_accumulator_registers(layer, tile) + count_wide_registers(layer, tile) <=
+             share_registers(layer, tile, gpu).consumer - kFragmentRoom;
+}
+
 // The layer's channels in equal slices, for each N that a product may have.
 std::set<int> out_channel_choices(const Layer& layer, int warpgroups) {
   std::set<int> choices;
@@ -77,10 +87,10 @@ std::vector<std::array<int, 3>> repeat_choices(const Layer& layer, const Feed& f
   std::vector<std::array<int, 3>> choices;
   const int64_t depth = layer.axes[kDepth].positions, height = layer.axes[kHeight].positions;
   if (depth * height == 1 || feed.is_flat) {
-    for (int w = 1; w <= std::min(most, kMaxAxisRepeats); w *= 2) choices.push_back({1, 1, w});
+    for (int w = 1; w <= std::min(most, kMaxWidthRepeats); w *= 2) choices.push_back({1, 1, w});
     return choices;
   }
-  for (int d = 1; d <= std::min<int64_t>(depth, kMaxAxisRepeats); ++d) {
+  for (int d = 1; d <= std::min<int64_t>(depth, most); ++d) {
     for (int h = 1; h <= std::min<int64_t>(height, most / d); ++h) choices.push_back({d, h, 1});
   }
   return choices;
@@ -89,7 +99,7 @@ std::vector<std::array<int, 3>> repeat_choices(const Layer& layer, const Feed& f
 bool has_known_repeats(const StepShape& step) {
   const auto [depth, height, width] = step.repeats;
   return depth >= 1 && height >= 1 && depth <= kMaxRepeats / height &&
-         is_power_of_two_up_to(width, depth * height == 1 ? kMaxAxisRepeats : 1);
+         is_power_of_two_up_to(width, depth * height == 1 ? kMaxWidthRepeats : 1);
 }
 
 // With the teams and the output channels of `tile`.
@@ -104,6 +114,7 @@ void add_choices(const Layer& layer, const Feed& feed, Tile tile, const Gpu& gpu
     for (const auto& repeats : repeat_choices(layer, feed, most)) {
       tile.step.repeats = repeats;
       if (has_too_many_products(layer, tile.step, gpu)) continue;
+      if (step.folds_taps() && !suits_folding(layer, tile, gpu)) continue;
       llvm::append_range(choices, feed.spread_choices(layer, tile));
     }
   }
@@ -160,6 +171,7 @@ bool is_well_formed(const Layer& layer, const Tile& tile, const Gpu& gpu) {
          (!tile.swizzled || pick_instruction(gpu, layer.input_type).takes_descriptors) &&
          (tile.commit_fragments == fragments || tile.commit_fragments == 2 * fragments) &&
          has_known_repeats(tile.step) && feed.knows(layer, tile) &&
+         (!tile.step.folds_taps() || (!tile.swizzled && suits_folding(layer, tile, gpu))) &&
          count_accumulator_registers(layer, tile) <= accumulator_budget(layer, tile, gpu) &&
          !has_too_many_products(layer, tile.step, gpu);
 }

@@ -33,7 +33,7 @@ constexpr int kLeastCommitGroups = 3;          // in a stage, for longer ones to
 constexpr double kBusyL2 = 0.75;  // of the busiest pipe's time, for a cluster to be worth a try
 constexpr size_t kShapesKept = 12;
 constexpr size_t kShortlistFactor = 4;
-constexpr size_t kShapesOfOneKind = 3;  // with the same feed, channels, teams and place for weights
+constexpr size_t kShapesOfOneKind = 3;  // with the same feed, products, teams and place for weights
 
 bool is_box_legal(const Design& design) {
   return !design.uses_tma || std::ranges::max(design.box.sizes) <= kMaxTmaBoxSide;
@@ -118,20 +118,21 @@ class Enumerator {
   };
 
   // Goes through the shapes in order until `keep` has taken enough, and not too many of one kind.
-  // A feed that has none by then gets a few more tries, since only hardware can rule it out.
+  // A feed that has none by then, with or without folded taps, gets a few more tries, since only
+  // hardware can rule it out.
   static void keep_best(std::vector<Shape>& shapes, size_t factor,
                         const std::function<bool(const Tile&)>& keep) {
     llvm::stable_sort(
         shapes, [](const Shape& a, const Shape& b) { return a.estimated_ms < b.estimated_ms; });
-    std::map<std::tuple<FeedKind, int, int, bool, int>, size_t> kinds;
-    std::map<FeedKind, size_t> late_tries;
+    std::map<std::tuple<FeedKind, int, int, bool, int, bool>, size_t> kinds;
+    std::map<std::pair<FeedKind, bool>, size_t> late_tries;
     size_t kept = 0;
     for (const Shape& shape : shapes) {
       const Tile& tile = shape.tile;
-      size_t& tries = late_tries[tile.step.feed];
+      size_t& tries = late_tries[{tile.step.feed, tile.step.folds_taps()}];
       if (kept >= factor * kShapesKept && tries++ >= kShapesOfOneKind) continue;
-      size_t& of_kind =
-          kinds[{tile.step.feed, tile.out_channels, tile.teams, tile.streamed, tile.cluster}];
+      size_t& of_kind = kinds[{tile.step.feed, tile.out_channels, tile.teams, tile.streamed,
+                               tile.cluster, tile.step.folds_taps()}];
       if (of_kind < factor * kShapesOfOneKind && keep(tile)) {
         ++of_kind;
         ++kept;
@@ -248,7 +249,9 @@ class Enumerator {
       space_.choices.push_back(schedule(graph_, kernel_, fused, gpu_));
       return fused.design->tile.ring_depth;
     };
-    if (shape->instruction.takes_descriptors) add_if_it_fits(true, kMaxRingDepth);
+    // Swizzled panels share their rows, so they cannot be read as one wider panel.
+    if (shape->instruction.takes_descriptors && !tile.step.folds_taps())
+      add_if_it_fits(true, kMaxRingDepth);
     const int deepest = add_if_it_fits(false, kMaxRingDepth);
     if (deepest > kLeastRingDepth) add_if_it_fits(false, (deepest + 1) / 2);
     if (shape->instruction.is_asynchronous && !shape->summation.settles() &&

@@ -11,6 +11,7 @@ kgen_library(
     matmuls.cpp matmuls.h
     patches.cpp patches.h
     policy.cpp policy.h
+    reduce_first.cpp reduce_first.h
     runs.cpp runs.h
     split_sums.cpp split_sums.h
     two_passes.cpp two_passes.h

@@ -89,38 +89,59 @@ class Blocks {
   ir::Axes order_;  // of the split axes, when packed
 };
 
-std::optional<NodeId> on_blocks(Rewriter& out, const ir::Graph& graph, const ir::Node& node) {
-  ir::Contraction layer = *node.as<ir::Contraction>();
-  const ir::Node& input = graph[node.operands[0]];
-  const Shape block = block_of(layer, input.shape, node.shape);
+std::optional<NodeId> on_blocks(Rewriter& out, const ir::Node& node, const Shape& block,
+                                bool lead) {
   if (ir::element_count(block) == 1) return std::nullopt;
-
-  const Blocks blocks(out, block, layer.groups == 1 && !ir::is_row_major(input));
+  ir::Contraction layer = *node.as<ir::Contraction>();
+  const NodeId x = out.copy_of(node.operands[0]);
+  const Blocks blocks(out, block, lead);
+  Shape padded = node.shape;  // with the padding that is less than a block
   for (size_t i = 0; i < block.size(); ++i) {
     ir::WindowAxis& axis = layer.axes[i];
+    padded[2 + i] += axis.pad_before % block[i];
     axis = {axis.size / block[i], axis.stride / block[i], axis.dilation, axis.pad_before / block[i],
             axis.pad_after / block[i]};
     if (layer.transposed || block[i] == 1) continue;
     const int64_t end = (node.shape[2 + i] - 1) * axis.stride + axis.size - axis.pad_before;
-    axis.pad_after = std::max<int64_t>(end - input.shape[2 + i] / block[i], 0);
+    axis.pad_after = std::max<int64_t>(end - out.shape(x)[2 + i] / block[i], 0);
   }
-  const NodeId x = out.copy_of(node.operands[0]);
   const NodeId filter = blocks.to_channels(out.copy_of(node.operands[1]));
   if (!layer.transposed) {
     return out.add(layer, {blocks.to_channels(x), filter}, node.shape, node.batch_axis);
   }
-  const NodeId product =
-      out.add(layer, {x, filter}, blocks.packed(node.shape, true), node.batch_axis);
-  return out.crop(blocks.to_pixels(product), node.shape);
+  NodeId y = out.add(layer, {x, filter}, blocks.packed(padded, true), node.batch_axis);
+  y = out.crop(blocks.to_pixels(y), padded);
+  for (int axis = 2; axis < std::ssize(padded); ++axis)
+    y = out.slice(y, axis, padded[axis] - node.shape[axis], node.shape[axis]);
+  return y;
 }
 
 }  // namespace
 
 ir::Graph blocks_to_channels(const ir::Graph& graph) {
-  ir::Graph result = Rewriter::apply(graph, [&](Rewriter& out, NodeId id) {
-    return graph[id].is<ir::Contraction>() ? on_blocks(out, graph, graph[id]) : std::nullopt;
+  ir::Graph result = Rewriter::apply(graph, [&](Rewriter& out, NodeId id) -> std::optional<NodeId> {
+    const auto* layer = graph[id].as<ir::Contraction>();
+    if (!layer) return std::nullopt;
+    const ir::Node& input = graph[graph[id].operands[0]];
+    return on_blocks(out, graph[id], block_of(*layer, input.shape, graph[id].shape),
+                     layer->groups == 1 && !ir::is_row_major(input));
   });
   ir::verify(result, "blocks_to_channels");
+  return result;
+}
+
+ir::Graph phases_to_channels(const ir::Graph& graph) {
+  ir::Graph result = Rewriter::apply(graph, [&](Rewriter& out, NodeId id) -> std::optional<NodeId> {
+    const auto* layer = graph[id].as<ir::Contraction>();
+    if (!layer || !layer->transposed || layer->groups > 1 || layer->axes.size() < 2)
+      return std::nullopt;
+    const ir::WindowAxis& outermost = layer->axes.front();
+    if (outermost.dilation > 1 || outermost.pad_before < 0) return std::nullopt;
+    Shape block(layer->axes.size(), 1);
+    block.front() = std::gcd(outermost.size, outermost.stride);
+    return on_blocks(out, graph[id], block, /*lead=*/true);
+  });
+  ir::verify(result, "phases_to_channels");
   return result;
 }
 

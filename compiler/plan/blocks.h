@@ -14,4 +14,8 @@ namespace kgen::compiler {
 // The rewrites must have run before it.
 ir::Graph blocks_to_channels(const ir::Graph& graph);
 
+// The same for a transposed layer's outermost axis alone, whatever its padding. Each phase along it
+// has whole slices of the channels, so a tile has half the phases or fewer, and can be wider.
+ir::Graph phases_to_channels(const ir::Graph& graph);
+
 }  // namespace kgen::compiler

@@ -56,7 +56,7 @@ bool split_dim(Domain& domain, int dim, int64_t inner_extent) {
 // Splits dims until each lies within one axis of the view.
 std::optional<Position> viewed(const ir::Graph& graph, Domain& domain, ir::NodeId id) {
   const ir::View& view = *graph[id].as<ir::View>();
-  if (view.kind == ir::View::Kind::kSlice && !view.is_crop()) return std::nullopt;
+  if (std::ranges::any_of(view.steps, [](int64_t step) { return step != 1; })) return std::nullopt;
   const ir::NodeId operand = graph[id].operands[0];
   const Shape from = graph.sample_shape(operand), to = graph.sample_shape(id);
   const Position& position = domain.positions.at(operand);  // follows the splits
@@ -81,7 +81,7 @@ std::optional<Position> viewed(const ir::Graph& graph, Domain& domain, ir::NodeI
   // Only the first axis of a group keeps its edge through the view.
   for (size_t axis = 0; axis < from.size(); ++axis) {
     const auto begins_here = [&](const ir::AxisGroup& group) { return group.from_begin == axis; };
-    if (position[axis].max() >= from[axis] &&
+    if ((position[axis].min() < 0 || position[axis].max() >= from[axis]) &&
         std::none_of(groups.begin(), groups.end(), begins_here)) {
       return std::nullopt;
     }

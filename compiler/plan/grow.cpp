@@ -7,6 +7,7 @@
 
 #include "compiler/plan/domain.h"
 #include "compiler/plan/runs.h"
+#include "ir/map_ops.h"
 
 namespace kgen::compiler {
 namespace {
@@ -59,6 +60,14 @@ class Grower {
            ir::element_count(*repeats) <= kMaxRepeats;
   }
 
+  // What a slice leaves out of a transposed layer's own result is computed in vain in any case.
+  bool is_padding(NodeId slice) const {
+    const auto* layer = graph_[kernel_.root()].as<ir::Contraction>();
+    NodeId source = slice;
+    while (ir::only_moves(graph_[source])) source = graph_[source].operands[0];
+    return kernel_.tensor_cores && layer && layer->transposed && source == kernel_.root();
+  }
+
   // Returns why the node stays outside, or nothing.
   std::string absorb(NodeId id, bool may_add_dims) {
     const ir::Node& node = graph_[id];
@@ -72,6 +81,10 @@ class Grower {
     if (const auto* view = node.as<ir::View>();
         view && view->is_crop() && kernel_.source == ir::Source::kAttention) {
       return "takes a part of the result";
+    }
+    if (const auto* view = node.as<ir::View>();
+        view && view->kind == ir::View::Kind::kSlice && !view->is_crop() && !is_padding(id)) {
+      return "does not fit this kernel's axes";
     }
     if (node.is<ir::Window>())
       return "has overlapping or padded windows, which read a stored tensor";

@@ -9,6 +9,7 @@
 #include "compiler/plan/fuse.h"
 #include "compiler/plan/matmuls.h"
 #include "compiler/plan/patches.h"
+#include "compiler/plan/reduce_first.h"
 #include "compiler/plan/split_sums.h"
 #include "compiler/plan/two_passes.h"
 #include "compiler/plan/unfold.h"
@@ -18,7 +19,16 @@ namespace kgen::compiler {
 namespace {
 
 // What becomes of the products before they are planned.
-enum class Form { kAsWritten, kSplitSums, kPatches, kSplitPatches, kBlocks, kUnfolded, kAttention };
+enum class Form {
+  kAsWritten,
+  kSplitSums,
+  kPatches,
+  kSplitPatches,
+  kBlocks,
+  kPhases,
+  kUnfolded,
+  kAttention
+};
 
 struct Offer {
   std::string name;
@@ -41,6 +51,7 @@ const std::vector<Offer>& offers() {
         {"patches", {true, Reach::kMaps}, Form::kPatches},
         {"patches-split", {true, Reach::kMaps}, Form::kSplitPatches},
         {"blocks", {true, Reach::kMaps}, Form::kBlocks},
+        {"phases", {true, Reach::kRows}, Form::kPhases},
         {"unfolded", {true, Reach::kMaps}, Form::kUnfolded},
     };
     for (Offer offer : std::vector(list.begin() + 1, list.end())) {
@@ -63,6 +74,7 @@ ir::Graph in_form(Form form, const ir::Graph& rewritten, const hardware::Gpu& gp
     case Form::kPatches: return patches_to_rows(graph);
     case Form::kSplitPatches: return split_sums(patches_to_rows(graph), gpu.sm_count);
     case Form::kBlocks: return blocks_to_channels(graph);
+    case Form::kPhases: return phases_to_channels(graph);
     case Form::kUnfolded: return unfold_wide_layers(graph);
     default: return graph;
   }
@@ -73,7 +85,9 @@ ir::Plan plan_for(const ir::Graph& rewritten, const Offer& offer, const hardware
     return fuse(assign_strides(graph, offer.policy), offer.policy);
   };
   ir::Plan plan = plan_of(in_form(offer.form, rewritten, gpu));
-  if (const std::optional<ir::Graph> graph = with_two_passes_in_tiles(plan)) plan = plan_of(*graph);
+  for (const auto refined : {with_reductions_first, with_two_passes_in_tiles}) {
+    if (const std::optional<ir::Graph> graph = refined(plan)) plan = plan_of(*graph);
+  }
   plan.name = offer.name;
   return plan;
 }

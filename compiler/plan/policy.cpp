@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <set>
 
 #include "compiler/plan/domain.h"
 
@@ -15,7 +16,7 @@ using Kind = Placement::Kind;
 constexpr int64_t kLongReduction = 8192;
 constexpr int64_t kEnoughReductions = 2048;
 
-// The most of a row that a tensor-core tile holds.
+// The most of a row, or of another axis, that a tensor-core tile holds.
 constexpr int64_t kMaxTileWidth = 64;
 
 // The least reach that keeps a dim of a contraction's result within a tile.
@@ -23,7 +24,7 @@ std::optional<Reach> reach_of(const ir::Dim& dim, const ir::Shape& shape) {
   if (dim.axis == 0) return std::nullopt;
   if (dim.stride * dim.extent < shape[dim.axis]) return Reach::kWindows;
   if (dim.axis == 1) return Reach::kChannels;
-  if (dim.axis + 1 == std::ssize(shape) && shape.back() <= kMaxTileWidth) return Reach::kRows;
+  if (shape[dim.axis] <= kMaxTileWidth) return Reach::kRows;
   return std::nullopt;
 }
 
@@ -32,6 +33,7 @@ Placement judge_in_tile(const ir::Graph& graph, const ir::Kernel& kernel, ir::Va
   if (reach == Reach::kMaps) return {Kind::kOutside, "is left to a kernel of its own"};
   const ir::Shape shape = graph.sample_shape(kernel.root());
   Kind kind = Kind::kInBlock;
+  std::set<int> whole_axes;
   for (size_t number = 0; number < kernel.domain.dims.size(); ++number) {
     if (!reduced[number]) continue;
     const ir::Dim& dim = kernel.domain.dims[number];
@@ -41,7 +43,8 @@ Placement judge_in_tile(const ir::Graph& graph, const ir::Kernel& kernel, ir::Va
         (!std::has_single_bit(span) || span > kMaxTileWidth)) {
       return {Kind::kOutside, "has windows that do not line up with a warp's lanes"};
     }
-    if (!needed || *needed > reach) kind = Kind::kAcrossBlocks;
+    if (needed == Reach::kRows) whole_axes.insert(dim.axis);
+    if (!needed || *needed > reach || whole_axes.size() > 1) kind = Kind::kAcrossBlocks;
   }
   return {kind};
 }

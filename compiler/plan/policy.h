@@ -12,7 +12,7 @@ enum class Reach {
   kMaps,      // nothing: no reduction joins the kernel
   kWindows,   // pooling windows
   kChannels,  // all channels of a pixel
-  kRows,      // a short last axis
+  kRows,      // one short spatial axis
 };
 
 struct Policy {

@@ -1,12 +1,10 @@
 // The maps between y and the mean are applied to mean(y) as they stand, not multiplied out: a norm
 // stays (mean(y) - m) * r, which does not cancel as mean(y) * r - m * r would.
 #include <cmath>
-#include <limits>
 #include <set>
 
 #include "compiler/rewrites/passes.h"
 #include "compiler/rewrites/rewriter.h"
-#include "ir/ranges.h"
 #include "ir/view.h"
 
 namespace kgen::compiler {
@@ -18,16 +16,6 @@ struct Step {
   ir::Axes axes;    // the mean's, in this node's shape
   int operand = 0;  // the one that leads on
 };
-
-// An infinite factor does not commute with a mean: it turns values of both signs into NaN.
-std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph) {
-  std::vector<ir::Range> ranges = ir::infer_ranges(graph);
-  for (ir::NodeId id = 0; id < graph.size(); ++id) {
-    constexpr double kLargest = std::numeric_limits<float>::max();
-    if (graph[ir::before_reshapes(graph, id)].is<ir::Weight>()) ranges[id] = {-kLargest, kLargest};
-  }
-  return ranges;
-}
 
 // The one operand that varies along the axes, if the map is affine in it with a finite slope.
 std::optional<int> affine_operand(const ir::Graph& graph, const std::vector<ir::Range>& ranges,

@@ -1,12 +1,14 @@
 #include "compiler/rewrites/rewriter.h"
 
 #include <algorithm>
+#include <limits>
 #include <string>
 #include <utility>
 
 #include "ir/geometry.h"
 #include "ir/map_ops.h"
 #include "ir/print.h"
+#include "ir/ranges.h"
 #include "ir/strides.h"
 #include "ir/view.h"
 
@@ -55,6 +57,11 @@ ir::Graph Rewriter::apply(const ir::Graph& graph, const Rule& rule) {
   for (ir::NodeId old = 0; old < graph.size(); ++old) {
     ir::Node node = graph[old];
     for (ir::NodeId& operand : node.operands) operand = rewriter.copy_of(operand);
+    // A plan's graph has strides, which would hide that a new node equals this one.
+    if (node.is<ir::Reduce>() || (node.is<ir::Map>() && !ir::only_moves(node))) {
+      node.strides.clear();
+      node.offset = 0;
+    }
     rewriter.set_origin(node.origin);
     const std::optional<ir::NodeId> replacement = rule(rewriter, old);
     const ir::NodeId copy = replacement ? rewriter.stored_as(node.type, *replacement)
@@ -82,6 +89,15 @@ ir::NodeId Rewriter::append(ir::Node node) {
     if (ir::same_definition(graph_[other->second], node)) return other->second;
   }
   return by_hash_.emplace(hash, Builder::append(std::move(node)))->second;
+}
+
+std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph) {
+  std::vector<ir::Range> ranges = ir::infer_ranges(graph);
+  for (ir::NodeId id = 0; id < graph.size(); ++id) {
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    if (graph[ir::before_reshapes(graph, id)].is<ir::Weight>()) ranges[id] = {-kLargest, kLargest};
+  }
+  return ranges;
 }
 
 std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,

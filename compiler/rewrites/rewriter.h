@@ -37,6 +37,9 @@ class Rewriter : public ir::Builder {
 
 // ---- Questions that rules ask ----
 
+// An infinite factor does not commute with a reduction, since it turns some values into NaN.
+std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph);
+
 // The axes of `other`, a reshape of `node` or the reverse, that run over the same elements as
 // `axes` of `node` do. None if a reshape has merged one of them with an axis outside.
 std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,

@@ -115,6 +115,18 @@ TEST_F(Types, IndicesAndMasksGoFromFileToFile) {
   EXPECT_THAT(run_with({3, 0, 1}, ElementType::kFp32), Fails(2, HasSubstr("save it as integers")));
 }
 
+TEST_F(Types, ABadIndexNamesEveryTensorThatItComesFrom) {
+  scratch_.write("sum.yaml",
+                 "inputs: {a: {shape: [1], dtype: int64}, b: {shape: [1], dtype: int64}}\n"
+                 "ops: [add: b, embedding: {name: words, num_embeddings: 4, embedding_dim: 1}]");
+  const tuner::Tensors tensors = {{"a", {1}, {1}, ElementType::kInt64},
+                                  {"b", {1}, {3}, ElementType::kInt64},
+                                  {"words.weight", {4, 1}, {0, 1, 2, 3}}};
+  runtime::write_safetensors(scratch_ / "in.safetensors", tensors);
+  EXPECT_THAT(kgen(run("sum.yaml")),
+              Fails(2, HasSubstr("tensors 'a' and 'b' give embedding the index 4")));
+}
+
 TEST_F(Types, TheGpusComparisonReadsIntegersAndPartsOfAJoin) {
   scratch_.write("lookup.yaml", kLookup);
   scratch_.write("joined.yaml",
