@@ -55,6 +55,8 @@ constexpr Case kCases[] = {
   {"split_patches", kExact, "[64, 24, 16, 24]", "conv2d: {out_channels: 20, kernel_size: 8, stride: 8}"},
   {"blocks", kExact, "[64, 1, 700]", "conv1d: {out_channels: 20, kernel_size: 64, stride: 24}"},
   {"unfolded", kExact, "[64, 9, 5, 4]", "conv_transpose2d: {out_channels: 3, kernel_size: 7, stride: 5}"},
+  {"folded_taps", kExact, "[64, 3, 9, 9, 20]", "conv3d: {out_channels: 16, kernel_size: [4, 4, 2]}, amin: 2"},
+  {"phases", kExact, "[64, 8, 5, 12]", "conv_transpose2d: {out_channels: 40, kernel_size: 4, stride: 2, padding: 1}, amax: 1"},
   {"cluster", kExact, "[8192, 520]", "linear: 520"},
   {"large_filter", kExact, "[64, 3, 21, 36]", "conv2d: {out_channels: 3, kernel_size: 15, padding: 7, groups: 3}"},
   {"long_window", kExact, "[64, 3, 900]", "max_pool1d: {kernel_size: 201, stride: 1, padding: 100}"},

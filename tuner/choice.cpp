@@ -5,6 +5,7 @@
 
 #include "codegen/merge_binds.h"
 #include "codegen/tensor/effort.h"
+#include "codegen/tensor/mainloop_source.h"
 #include "support/error.h"
 #include "tuner/base/segment_work.h"
 #include "tuner/store/linking.h"
@@ -16,6 +17,12 @@ double compile_effort(const codegen::Variant& variant) {
   double effort = 0;
   for (const codegen::KernelSummary& kernel : variant.kernels) effort += kernel.compile_effort;
   return effort;
+}
+
+bool folds_taps(const codegen::Variant& variant) {
+  return std::ranges::any_of(variant.schedule->kernels, [](const codegen::ScheduledKernel& kernel) {
+    return design_of(kernel) && design_of(kernel)->tile.step.folds_taps();
+  });
 }
 
 bool compiles(Candidate& candidate, const Sweep& sweep, Progress& progress) {
@@ -67,13 +74,19 @@ const char* name_of(Choice::Source source) {
 }
 
 // A try may take half of the effort that is left. So after rejections only smaller kernels are
-// tried, which are also the less likely to spill.
+// tried, which are also the less likely to spill. Tiles with folded taps all come near the limit of
+// registers, and would use up the effort, so they get one try.
 Candidate& first_choice(Sweep& sweep, Progress& progress) {
   double effort_left = 2 * codegen::kQuickEffort;
+  bool has_tried_folding = false;
   for (Candidate* candidate : sweep.contenders()) {
     const double effort = compile_effort(candidate->definition);
     if (effort > effort_left / 2) {
       candidate->reason = "slow to compile, so it is left to `kgen tune`";
+      continue;
+    }
+    if (folds_taps(candidate->definition) && std::exchange(has_tried_folding, true)) {
+      candidate->reason = "like one that was rejected, so it is left to `kgen tune`";
       continue;
     }
     if (compiles(*candidate, sweep, progress)) return *candidate;

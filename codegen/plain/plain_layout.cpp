@@ -18,9 +18,8 @@ constexpr int64_t kMaxRegisters = 18;             // values that a thread holds 
 constexpr int64_t kStepsPerPartial = 16;          // so that partials are few beside the data
 constexpr int64_t kThreadsToFillGpu = 128 << 10;  // about a thousand on each SM
 
-constexpr int kSectorBits = 3;  // of a float's number
 constexpr int64_t kBlocksToFillGpu = 256;
-constexpr int64_t kPlentyOfBlocks = 2048;  // two waves of the smallest
+constexpr int64_t kPlentyOfBlocks = 2048;  // about two waves
 
 // Each block along an added dim repeats the reductions, so it has these steps for each of theirs.
 constexpr int64_t kLeastAddedSteps = 8;
@@ -105,13 +104,12 @@ int64_t vector_elements(const ir::Graph& graph, const ir::Kernel& kernel) {
 
 class LoadsPlanner {
  public:
-  LoadsPlanner(const ir::Graph& graph, const ir::Kernel& kernel, std::optional<Partials> partials)
+  LoadsPlanner(const ir::Graph& graph, const ir::Kernel& kernel, std::optional<int64_t> slots)
       : kernel_(kernel),
-        merges_partials_(partials.has_value()),
-        least_row_bits_(partials ? partials->least_row_bits : kSectorBits),
+        merges_partials_(slots.has_value()),
         vector_elements_(vector_elements(graph, kernel)),
         order_(dims_by_stride(graph, kernel)),
-        layout_(graph, kernel, partials ? partials->slots : 1) {
+        layout_(graph, kernel, slots.value_or(1)) {
     for (const int dim : order_) {
       const DimClass alike = classify(graph, kernel, dim);
       auto dim_class =
@@ -123,7 +121,7 @@ class LoadsPlanner {
       constexpr const char* kNames[] = {"row", "inner", "span", "wide"};
       dim_class.axis = layout_.add_axis(kNames[static_cast<int>(dim_class.role)], dim_class.dims);
     }
-    if (partials && partials->slots > 1) {
+    if (slots > 1) {
       // Slots meet every dim of the partials, whose positions come first.
       DimClass slot{.role = Role::kInBlock, .loop_depth = 1 << 20, .axis = Layout::kSlot};
       slot.nodes.resize(kernel.domain.positions.size() + kernel.partials.size());
@@ -190,11 +188,12 @@ class LoadsPlanner {
   }
 
   // With rows enough, each thread reduces alone. With few, narrow blocks spread them over more SMs:
-  // down to a sector of a tensor, and further for partials, which are small and in L2.
+  // down to a sector of a tensor, and to one row of partials, which are small and in L2.
   int leading_row_bits() const {
     const int64_t rows = remaining(classes_.front()) * layout_.axis(Layout::kSample).extent;
     if (rows >= kThreadsToFillGpu) return kBlockBits;
-    return std::clamp(bits_for(rows) - bits_for(kBlocksToFillGpu), least_row_bits_, kLaneBits);
+    return std::clamp(bits_for(rows) - bits_for(kBlocksToFillGpu), merges_partials_ ? 0 : 3,
+                      kLaneBits);
   }
 
   void assign_threads() {
@@ -245,7 +244,6 @@ class LoadsPlanner {
 
   const ir::Kernel& kernel_;
   const bool merges_partials_;
-  const int least_row_bits_;
   const int64_t vector_elements_;
   const std::vector<int> order_;
   Layout layout_;
@@ -256,8 +254,8 @@ class LoadsPlanner {
 }  // namespace
 
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel,
-                    std::optional<Partials> partials) {
-  return LoadsPlanner(graph, kernel, partials).run();
+                    std::optional<int64_t> slots) {
+  return LoadsPlanner(graph, kernel, slots).run();
 }
 
 }  // namespace kgen::codegen

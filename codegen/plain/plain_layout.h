@@ -9,13 +9,8 @@
 
 namespace kgen::codegen {
 
-// For a kernel that merges them.
-struct Partials {
-  int64_t slots = 1;       // of each result
-  int least_row_bits = 0;  // of a thread's number, that count through results
-};
-
+// `slots` is the number of partials of each result, for a kernel that merges them.
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel,
-                    std::optional<Partials> partials = std::nullopt);
+                    std::optional<int64_t> slots = std::nullopt);
 
 }  // namespace kgen::codegen

@@ -23,14 +23,14 @@ class LoadsSource final : public PlainSource {
 
 class PartialsSource final : public PlainSource {
  public:
-  explicit PartialsSource(Partials partials) : partials_(partials) {}
+  explicit PartialsSource(int64_t slots) : slots_(slots) {}
 
   Layout layout(const ir::Graph& graph, const ir::Kernel& kernel) const override {
-    return plain_layout(graph, kernel, partials_);
+    return plain_layout(graph, kernel, slots_);
   }
 
  private:
-  Partials partials_;
+  int64_t slots_;  // the partials of each result
 };
 
 using Sources = std::vector<std::shared_ptr<const Source>>;
@@ -43,19 +43,11 @@ Sources window_sources(const ir::Graph& graph, const ir::Node& pool) {
   return sources;
 }
 
-// Narrow blocks spread few rows over more SMs, and wide ones load whole sectors.
-Sources partials_sources(int64_t slots) {
-  Sources sources;
-  for (const int bits : {0, 3})
-    sources.push_back(std::make_shared<PartialsSource>(Partials{slots, bits}));
-  return sources;
-}
-
 Sources plain_sources(const ir::Graph& graph, const ir::Kernel& kernel, const SlotCounts& slots) {
   switch (kernel.source) {
     case ir::Source::kLoads: return {std::make_shared<LoadsSource>()};
     case ir::Source::kPartials:
-      return partials_sources(slots.at(ir::state_of(graph, kernel.root()).owner));
+      return {std::make_shared<PartialsSource>(slots.at(ir::state_of(graph, kernel.root()).owner))};
     case ir::Source::kWindow: return window_sources(graph, graph[kernel.root()]);
     case ir::Source::kContraction: return {std::make_shared<DirectSource>()};
     case ir::Source::kAttention: break;

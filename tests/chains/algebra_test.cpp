@@ -124,5 +124,21 @@ TEST(Expectation, TellsRoundingFromMistakes) {
   EXPECT_LE(missed_at_tf32, kCount / 5);
 }
 
+TEST(Expectation, TakesEitherSideOfAStepOnlyWithinTheErrors) {
+  const ir::Graph graph =
+      compiler::lower(compiler::parse_spec("inputs: {x: [1, 1000]}\ndtype: bf16\nops: [mul: 1.504, "
+                                           "softplus: {beta: 2, threshold: -1}]"));
+  tuner::Tensors tensors = {{"x", {1, 1000}, std::vector<float>(1000, -1)}};
+  tensors[0].values[0] = -0.33203125F;  // 0.13% short of the step
+  const Expectation expectation(graph, tensors, Arithmetic::kFp32);
+  const auto with_a_jump_at = [&](size_t at) {
+    auto outputs = ir::evaluate(graph, bindings_of(tensors));
+    outputs[0].values[at] = 0.156;
+    return expectation.mismatch(outputs);
+  };
+  EXPECT_EQ(with_a_jump_at(0), std::nullopt);
+  EXPECT_NE(with_a_jump_at(1), std::nullopt);
+}
+
 }  // namespace
 }  // namespace kgen::testing

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kTrials = 6;
 constexpr double kMargin = 4;
+constexpr size_t kLoneElements = 4;
+constexpr int kFurtherTrials = 100;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Of the finite values.
@@ -126,8 +128,10 @@ ir::Bindings bindings_of(const tuner::Tensors& tensors) {
 
 Expectation::Expectation(const ir::Graph& graph, const tuner::Tensors& tensors,
                          Arithmetic arithmetic)
-    : expected_(ir::evaluate(graph, bindings_of(tensors))) {
-  for (const ir::Output& output : graph.outputs) names_.push_back(output.name);
+    : graph_(graph),
+      tensors_(tensors),
+      arithmetic_(arithmetic),
+      expected_(ir::evaluate(graph, bindings_of(tensors))) {
   for (const ir::Tensor& tensor : expected_) allowed_.emplace_back(tensor.values.size());
 
   Random random(1);
@@ -147,21 +151,37 @@ Expectation::Expectation(const ir::Graph& graph, const tuner::Tensors& tensors,
   }
 }
 
+void Expectation::drop_reachable(std::vector<Element>& elements,
+                                 std::span<const ir::Tensor> outputs) const {
+  Random random(2);
+  for (int trial = 0; trial < kFurtherTrials && !elements.empty(); ++trial) {
+    const auto strayed = evaluate_with_errors(graph_, bindings_of(tensors_), arithmetic_, random);
+    std::erase_if(elements, [&](const Element& element) {
+      const auto [i, at] = element;
+      const double given = outputs[i].values[at], reached = strayed[i].values[at];
+      return (reached - given) * (given - expected_[i].values[at]) >= 0;
+    });
+  }
+}
+
 std::optional<std::string> Expectation::mismatch(std::span<const ir::Tensor> outputs) const {
+  std::vector<Element> beyond;
   for (size_t i = 0; i < expected_.size(); ++i) {
     const auto& [shape, values] = expected_[i];
     if (outputs[i].shape != shape) {
-      return kgen::format("{} is {}, not {}", names_[i], ir::to_string(outputs[i].shape),
-                          ir::to_string(shape));
+      return kgen::format("{} is {}, not {}", graph_.outputs[i].name,
+                          ir::to_string(outputs[i].shape), ir::to_string(shape));
     }
     for (size_t at = 0; at < values.size(); ++at) {
-      if (distance(outputs[i].values[at], values[at]) <= allowed_[i][at]) continue;
-      return kgen::format("element {} of {} {} is {:.9g}, not {:.9g} to within {:.2g}", at,
-                          names_[i], ir::to_string(shape), outputs[i].values[at], values[at],
-                          allowed_[i][at]);
+      if (distance(outputs[i].values[at], values[at]) > allowed_[i][at]) beyond.push_back({i, at});
     }
   }
-  return std::nullopt;
+  if (beyond.size() <= kLoneElements) drop_reachable(beyond, outputs);
+  if (beyond.empty()) return std::nullopt;
+  const auto [i, at] = beyond.front();
+  return kgen::format("element {} of {} {} is {:.9g}, not {:.9g} to within {:.2g}", at,
+                      graph_.outputs[i].name, ir::to_string(expected_[i].shape),
+                      outputs[i].values[at], expected_[i].values[at], allowed_[i][at]);
 }
 
 }  // namespace kgen::testing

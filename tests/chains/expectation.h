@@ -2,7 +2,9 @@
 //
 // The reference is run several more times, with each node's result moved at random by as much as
 // that node's own arithmetic may err. How far an element then strays is what the rest of the chain
-// makes of such errors, and a few times that is allowed.
+// makes of such errors, and a few times that is allowed. Beside a step, or in an exponential, few
+// runs may all stray to one side. So a lone element beyond that is right if some later run, with no
+// margin at all, strays as far.
 #pragma once
 
 #include <optional>
@@ -28,7 +30,16 @@ class Expectation {
   std::optional<std::string> mismatch(std::span<const ir::Tensor> outputs) const;
 
  private:
-  std::vector<std::string> names_;
+  struct Element {
+    size_t output, at;
+  };
+
+  // Takes out those that a further run reaches or passes.
+  void drop_reachable(std::vector<Element>& elements, std::span<const ir::Tensor> outputs) const;
+
+  ir::Graph graph_;
+  tuner::Tensors tensors_;
+  Arithmetic arithmetic_;
   std::vector<ir::Tensor> expected_;
   std::vector<std::vector<double>> allowed_;  // infinite where rounding decides if it is finite
 };

@@ -28,8 +28,9 @@ codegen::StageProducts two_rows_of(const std::string& op) {
 
 TEST(ProductTable, NeighbouringRowsShareTheirFragments) {
   const auto stage = two_rows_of("conv2d: {out_channels: 8, kernel_size: [3, 1]}");
-  EXPECT_THAT(stage.rows, ElementsAre(FieldsAre(0, 0, 0), FieldsAre(1, 1, 0), FieldsAre(1, 0, 1),
-                                      FieldsAre(2, 2, 0), FieldsAre(2, 1, 1), FieldsAre(3, 2, 1)));
+  EXPECT_THAT(stage.rows,
+              ElementsAre(FieldsAre(0, 0, 0, 1), FieldsAre(1, 1, 0, 1), FieldsAre(1, 0, 1, 1),
+                          FieldsAre(2, 2, 0, 1), FieldsAre(2, 1, 1, 1), FieldsAre(3, 2, 1, 1)));
   for (int y = 0; y < 4; ++y) EXPECT_EQ(stage.fragments.at(y)[0], codegen::Word{.height = y});
   for (int tap = 0; tap < 3; ++tap) {
     EXPECT_THAT(stage.panels.at(tap), ElementsAre(FieldsAre(tap, 0), FieldsAre(tap, 4),
@@ -39,8 +40,8 @@ TEST(ProductTable, NeighbouringRowsShareTheirFragments) {
 
 TEST(ProductTable, AStrideOfTwoSharesOnlyTheMiddleOne) {
   EXPECT_THAT(two_rows_of("conv2d: {out_channels: 8, kernel_size: [3, 1], stride: 2}").rows,
-              ElementsAre(FieldsAre(0, 0, 0), FieldsAre(1, 1, 0), FieldsAre(2, 2, 0),
-                          FieldsAre(2, 0, 1), FieldsAre(3, 1, 1), FieldsAre(4, 2, 1)));
+              ElementsAre(FieldsAre(0, 0, 0, 1), FieldsAre(1, 1, 0, 1), FieldsAre(2, 2, 0, 1),
+                          FieldsAre(2, 0, 1, 1), FieldsAre(3, 1, 1, 1), FieldsAre(4, 2, 1, 1)));
 }
 
 TEST(LayerAxis, ATransposedStrideBecomesPhases) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <random>
 
@@ -30,6 +31,18 @@ const ExactCase kLayers[] = {
   {"planar_stem", "[2, 3, 30, 32]", "conv2d: {out_channels: 24, kernel_size: 7, stride: 2, padding: 3}", kBf16, "+"},
   {"planar_transposed", "[2, 12, 7, 16]", "conv_transpose2d: {out_channels: 12, kernel_size: 4, stride: 2, padding: 1}", kFp16, "+"},
   {"planar_pooled", "[2, 8, 15, 40]", "conv2d: {out_channels: 16, kernel_size: 2}, max_pool2d: 2", kBf16, "fused+"},
+  {"folded_height", "[64, 16, 21, 40]", "conv2d: {out_channels: 13, kernel_size: [5, 2], padding: 1}", kBf16, "-foldheight"},
+  {"folded_dilated", "[64, 8, 19, 20]", "conv2d: {out_channels: 8, kernel_size: 3, dilation: 2, padding: 3}", "", "-foldheight"},
+  {"folded_depth", "[16, 3, 9, 7, 20]", "conv3d: {out_channels: 16, kernel_size: 4}", "", "k3h-folddepth"},
+  {"folded_box", "[64, 32, 13, 21]", "conv2d: {out_channels: 16, kernel_size: 3, padding: 1}", kFp16Last, "-box-foldheight"},
+  {"folded_transposed", "[64, 8, 11, 12]", "conv_transpose2d: {out_channels: 8, kernel_size: [4, 3], stride: [1, 2]}", "", "-foldheight"},
+  {"joined_rows", "[8, 3, 6, 9, 20]", "conv3d: {out_channels: 16, kernel_size: 3, padding: 1}", "", "-joined"},
+  {"joined_halves", "[8, 3, 4, 7, 16]", "conv_transpose3d: {out_channels: 16, kernel_size: 3, stride: 2, padding: 1}", kFp16, "-joined"},
+  {"phases", "[3, 16, 7, 12]", "conv_transpose2d: {out_channels: 24, kernel_size: 4, stride: 2, padding: 1, output_padding: 1}, amax: 1", "", "phases+"},
+  {"phases_of_a_volume", "[2, 16, 3, 4, 8]", "conv_transpose3d: {out_channels: 16, kernel_size: [6, 3, 2], stride: [3, 2, 2], padding: [5, 1, 0]}, relu", kBf16Last, "phases+"},
+  {"whole_depth", "[3, 8, 13, 6, 12]", "conv3d: {out_channels: 8, kernel_size: 3}, amin: 2", "", "rows+"},
+  {"cropped_by_pools", "[3, 8, 17, 9, 20]", "conv3d: {out_channels: 8, kernel_size: 3}, max_pool3d: 2, max_pool3d: 2", "", "fused+"},
+  {"pooled_before_maps", "[3, 8, 5, 5, 12]", "conv_transpose3d: {out_channels: 8, kernel_size: 2, stride: 2}, relu, mul: w, clamp: {max: 2}, max_pool3d: 2", "params: {w: [8, 1, 1, 1]}", "fused+"},
   {"odd_width_is_copied", "[2, 8, 15, 19]", "conv2d: {out_channels: 8, kernel_size: 3}", kFp16, "+"},
   {"box", "[3, 40, 13, 21]", "conv2d: {out_channels: 40, kernel_size: 3, padding: 1}, add: x", kBf16Last, "-box"},
   {"box_dilated", "[2, 24, 15, 19]", "conv2d: {out_channels: 11, kernel_size: [2, 3], dilation: 3, padding: 2}", kFp16Last, "-box"},
@@ -129,6 +142,20 @@ TEST_P(ExactTest, GivesTheVeryIntegers) { expect_exact_results(GetParam()); }
 
 INSTANTIATE_TEST_SUITE_P(Kinds, ExactTest, ::testing::ValuesIn(kOthers),
                          [](const auto& info) { return info.param.name; });
+
+// Zeros in place of the taps that a row does not meet would spread it over the tile's other rows.
+TEST(Exact, FoldedTapsAndJoinedRowsKeepAnInfinityInItsWindows) {
+  const ir::Graph graph = chain("[16, 3, 9, 9, 20]", "conv3d: {out_channels: 16, kernel_size: 3}");
+  tuner::Tensors tensors = small_integers(graph);
+  tensors.front().values[(4 * 9 + 4) * 20 + 9] = std::numeric_limits<float>::infinity();
+  const std::vector<float> expected = tuner::evaluate_reference(graph, tensors).front().values;
+  for (const char* variant : {"-fold", "-joined"}) {
+    const runtime::Program program = first_choice(graph, kHopper, variant).program;
+    EXPECT_THAT(tuner::run_on_emulator(program, tensors).front().values,
+                ::testing::Pointwise(::testing::NanSensitiveFloatEq(), expected))
+        << variant;
+  }
+}
 
 TEST(Exact, AWholeQuotientOfIntegersIsWhole) {
   const ir::Graph graph = chain("{shape: [4], dtype: int64}", "div: 41, to: int64");

@@ -42,6 +42,14 @@ TEST(FirstChoice, IsTheBestEstimateThatCompiles) {
   EXPECT_EQ(tries_of(graph, 3).back().name, ranked_variants(graph)[3].name);
 }
 
+TEST(FirstChoice, GivesFoldedTapsOneTry) {
+  const std::vector<codegen::Variant> tried =
+      tries_of(shipped("conv3d_hardswish_groupnorm_mean"), 1);
+  EXPECT_THAT(tried.front().name, ::testing::HasSubstr("-fold"));
+  EXPECT_THAT(tried.back().name, ::testing::AllOf(StartsWith("fused+"),
+                                                  ::testing::Not(::testing::HasSubstr("-fold"))));
+}
+
 TEST(FirstChoice, EndsWithThePlainVariantAfterBoundedTries) {
   for (const ir::Graph& graph :
        {shipped("convt3d_avgpool_clamp_softmax_mul"), chain("[16, 768, 499]", kLongFilter),

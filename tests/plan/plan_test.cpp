@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "compiler/plan/make_plans.h"
+#include "ir/map_ops.h"
 #include "tests/codegen/harness.h"
 
 namespace kgen::testing {
@@ -28,6 +29,39 @@ TEST(Plan, ReductionsChainWithinATile) {
   EXPECT_THAT(
       kernels_of(chain("[2, 8, 34, 34]", kConv + ", softmax: 1, max_pool2d: 2"), "channels"),
       ElementsAre("conv2d + softmax + max_pool2d"));
+}
+
+// The elements of a sample that the plan's maps of that name work on.
+std::vector<int64_t> sizes_of_maps(const ir::Graph& graph, const char* plan, const char* name) {
+  const ir::Graph planned = compiler::make_plan(graph, plan, kHopper).graph;
+  std::vector<int64_t> sizes;
+  for (const ir::Node& node : planned.nodes) {
+    if (ir::is_map(node, name))
+      sizes.push_back(ir::element_count(planned.sample_shape(planned.id_of(node))));
+  }
+  return sizes;
+}
+
+TEST(Plan, ATileReducesBeforeTheMapsThatCommuteWithThat) {
+  const auto sizes = [](const std::string& ops, const char* map, const std::string& more = "") {
+    return sizes_of_maps(chain("[2, 8, 10, 10]", kConv + ", " + ops, more), "fused", map);
+  };
+  constexpr int64_t kAll = 16 * 8 * 8;
+  EXPECT_THAT(sizes("tanh, max_pool2d: 2", "tanh"), ElementsAre(kAll / 4));
+  EXPECT_THAT(sizes("tanh, mul: -2, max_pool2d: 4", "tanh"), ElementsAre(kAll / 16, kAll / 16));
+  EXPECT_THAT(sizes("mul: 3, avg_pool2d: 2", "mul"), ElementsAre(kAll / 4));
+  EXPECT_THAT(sizes("tanh, avg_pool2d: 2", "tanh"), ElementsAre(kAll));
+  EXPECT_THAT(sizes("gelu, max_pool2d: 2", "gelu"), ElementsAre(kAll));
+  EXPECT_THAT(sizes("sqrt, max_pool2d: 2", "sqrt"), ElementsAre(kAll));
+  EXPECT_THAT(sizes("mul: w, max_pool2d: 2", "mul", "params: {w: [8]}"), ElementsAre(kAll));
+  EXPECT_THAT(
+      sizes("tanh: {as: a}, max_pool2d: {kernel_size: 2, as: b}", "tanh", "outputs: [a, b]"),
+      ElementsAre(kAll));
+}
+
+TEST(Plan, ASoftmaxInATileTakesEachExponentialOnce) {
+  EXPECT_THAT(sizes_of_maps(chain("[2, 8, 10, 10]", kConv + ", softmax: 1"), "channels", "exp"),
+              ElementsAre(16 * 8 * 8));
 }
 
 TEST(Plan, AfterACutTheLayerIsStoredOrComputedAgain) {
