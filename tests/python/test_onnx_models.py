@@ -99,6 +99,23 @@ def test_a_whole_model(name, dynamo, tmp_path):
 
 
 @WHOLE
+@pytest.mark.parametrize(("name", "dynamo"), EXPORTS)
+def test_an_import_is_as_quick_as_the_direct_export(name, dynamo, tmp_path):
+    def estimate_ms(exported):
+        options = "--device", "emulator", "--cache", tmp_path / "cache"
+        commands.kgen("compile", exported.spec, *options, "--output", tmp_path / "program.kgen")
+        return commands.kgen("explain", exported.spec, *options)["estimated_ms"]
+
+    model = runpy.run_path(commands.third_party("models/models.py"))["MODELS"][name]
+    module, x = model.build(test=False), model.input(test=False)
+    direct_ms = estimate_ms(kgen.export(module, x, tmp_path / "direct"))
+    path = exported_to(tmp_path, module, {"x": x[:2]}, dynamo)
+    imported_ms = estimate_ms(kgen.from_onnx(path, tmp_path, shapes={"x": x.shape}))
+    print(f"{name}: {imported_ms:.3f} ms imported, {direct_ms:.3f} direct")
+    assert imported_ms == pytest.approx(direct_ms, rel=0.05)
+
+
+@WHOLE
 def test_a_published_model_with_a_padded_batch(tmp_path):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     try:

@@ -13,6 +13,8 @@ _KEYS = {"cpu": torch._C.DispatchKey.AutocastCPU, "cuda": torch._C.DispatchKey.A
 
 def autocast_state() -> tuple[torch.dtype | None, ...]:
     """For each kind of device, the type that it casts to if it is on."""
+    if not torch._C._is_any_autocast_enabled():
+        return ()
     return tuple(
         torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
         for device in _KEYS

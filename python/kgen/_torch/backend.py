@@ -15,6 +15,7 @@ from kgen._torch.autocast import autocast_state
 from kgen._torch.coverage import Teller
 from kgen._torch.dynamic_batch import DynamicBatch, free_batch, mark_batch
 from kgen._torch.dynamo import lower
+from kgen._torch.forward import Call, forward_of
 from kgen._torch.graph import memories_of, memories_written_by, outer_nodes, value_of
 from kgen._torch.guards import guarded_weights, tighten_guards
 from kgen._torch.inductor import Inductor, compiled_by_inductor
@@ -29,7 +30,6 @@ from kgen._torch.signature import signature_of
 from kgen._torch.stretch import Stretch, does_work, put_calls_in_place
 from kgen._torch.watch import picker
 
-Call = Callable[..., Any]
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
@@ -132,7 +132,7 @@ class _Graph:
             given = enumerate(arguments)
             arguments = tuple(x.item() if at in self._float_places else x for at, x in given)
         unguarded = self._unguarded_in(arguments)
-        if reason := why_pytorch_must_run(x for x in unguarded if isinstance(x, Tensor)):
+        if reason := why_pytorch_must_run([x for x in unguarded if isinstance(x, Tensor)]):
             return _with_warning(reason, self._module.forward)(*arguments)
 
         key = signature_of(unguarded), autocast_state()
@@ -191,7 +191,7 @@ class _Graph:
         )
         if self._inductor:
             self._inductor.take_rest(graph)
-        return _Trace(fx.GraphModule(self._module, graph).forward, replays and not obstacle, takes)
+        return _Trace(forward_of(self._module, graph), replays and not obstacle, takes)
 
     def _free(
         self, graph: fx.Graph, programs: dict[Stretch, Ready], larger: fx.Graph, batch: int

@@ -17,13 +17,12 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, Stateles
 
 from kgen._torch.autocast import autocast_state
 from kgen._torch.coverage import flops_of
+from kgen._torch.forward import Call
 from kgen._torch.graph import leaves_of, memories_of, memories_written_by, set_leaves, tensors_in
 from kgen._torch.memory import is_capturing
 from kgen._torch.messages import first_line_of, logger
 from kgen._torch.signature import PLAIN_VALUES, signature_of
 from kgen._torch.watch import picker
-
-Call = Callable[..., Any]
 
 
 def compiled_by_inductor(

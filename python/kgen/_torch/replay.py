@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -10,12 +10,12 @@ from torch import Tensor, fx
 
 from kgen._torch.autocast import autocast_restored
 from kgen._torch.formats import repeated_axes
+from kgen._torch.forward import Call
 from kgen._torch.graph import describe, memories_of, memories_written_by, memory_of, tensors_in
 from kgen._torch.memory import Turns, is_capturing, is_emulated
 from kgen._torch.messages import first_line_of, logger
 from kgen._torch.watch import Marks, Watcher, picker
 
-Call = Callable[..., Any]
 _MAX_GRAPHS = 64
 _SWITCHES = ("_enter_autocast", "_exit_autocast")  # which a graph of Dynamo's has in pairs
 

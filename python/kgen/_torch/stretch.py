@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from torch import Tensor, fx
 
@@ -110,7 +109,7 @@ class Stretch:
         graph, spec = self.last.graph, self.spec
         strides = tuple(value_of(node).stride() for node in spec.outputs.values())
         with graph.inserting_after(self.last):
-            arguments: tuple[Any, ...] = strides, *spec.inputs.values(), *spec.weights.values()
+            arguments = strides, (*spec.inputs.values(), *spec.weights.values())
             place = call = graph.call_function(self._caller(program), arguments)
         call.meta.update(val=list(map(value_of, spec.outputs.values())), program=program)
         for index, node in enumerate(spec.outputs.values()):
@@ -129,7 +128,9 @@ class Stretch:
         orders = {name: _order_in_program(node) for name, node in spec.outputs.items()}
         permuted = {name: _inverse_of(axes) for name, axes in orders.items() if permutation(axes)}
 
-        def kgen_stretch(strides: Sequence[Sequence[int]], *tensors: Tensor) -> list[Tensor]:
+        def kgen_stretch(
+            strides: Sequence[Sequence[int]], tensors: Sequence[Tensor]
+        ) -> list[Tensor]:
             outputs = run(tensors)
             for name, axes in permuted.items():
                 in_order = outputs[name].permute(axes)

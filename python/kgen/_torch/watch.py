@@ -15,7 +15,10 @@ def picker(places: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
     """`operator.itemgetter`, but always for a tuple."""
     if len(places) > 1:
         return operator.itemgetter(*places)
-    return lambda row: tuple(row[place] for place in places)
+    if not places:
+        return lambda row: ()
+    (place,) = places
+    return lambda row: (row[place],)
 
 
 class Marks(NamedTuple):
@@ -59,7 +62,9 @@ class Watcher:
         """`are_guarded` says that Dynamo has checked their types, shapes and strides."""
         addresses = list(map(Tensor.data_ptr, tensors))
         forms, before = self._last or (None, None)
-        if not forms or not ((are_guarded and addresses == before) or forms.hold_for(tensors)):
+        if addresses == before:
+            addresses = before  # so that marks compare at a glance
+        if not forms or not ((are_guarded and addresses is before) or forms.hold_for(tensors)):
             forms = _Forms(tensors)
         self._last = forms, addresses
         versions = list(map(_VERSION, forms.with_versions(tensors))) if frozen else []
