@@ -8,14 +8,6 @@
 
 namespace kgen::ir {
 
-namespace {
-
-View whole_slice(int rank) {
-  return {.kind = View::Kind::kSlice, .starts = Shape(rank, 0), .steps = Shape(rank, 1)};
-}
-
-}  // namespace
-
 Axes axis_range(int begin, int end) {
   Axes axes;
   for (int axis = begin; axis < end; ++axis) axes.push_back(axis);
@@ -132,13 +124,13 @@ NodeId Builder::transpose(NodeId x, int axis, int other) {
 
 NodeId Builder::crop(NodeId x, Shape shape) {
   if (graph_[x].shape == shape) return x;
-  return add(whole_slice(rank(x)), {x}, std::move(shape), batch_axis(x));
+  return add(View::whole_slice(rank(x)), {x}, std::move(shape), batch_axis(x));
 }
 
 NodeId Builder::slice(NodeId x, int axis, int64_t start, int64_t size, int64_t step) {
   Shape result = shape(x);
   if (std::exchange(result[axis], size) == size) return x;
-  View view = whole_slice(rank(x));
+  View view = View::whole_slice(rank(x));
   view.starts[axis] = start;
   view.steps[axis] = size > 1 ? step : 1;
   return add(std::move(view), {x}, std::move(result), batch_axis(x));
@@ -147,7 +139,7 @@ NodeId Builder::slice(NodeId x, int axis, int64_t start, int64_t size, int64_t s
 NodeId Builder::expand(NodeId x, Shape shape, std::optional<int> batch_axis) {
   const Node& operand = graph_[x];
   if (operand.shape == shape && operand.batch_axis == batch_axis) return x;
-  View view = whole_slice(rank(x));
+  View view = View::whole_slice(rank(x));
   for (int axis = 0; axis < rank(x); ++axis) {
     const bool gains_batch = batch_axis == axis && operand.batch_axis != axis;
     if (gains_batch || operand.shape[axis] != shape[axis]) view.steps[axis] = 0;

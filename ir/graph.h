@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -65,6 +66,7 @@ struct MapOp;  // a row of the table in ir/map_ops.h
 struct Map {
   const MapOp* op = nullptr;
   llvm::SmallVector<double, 2> parameters;
+  std::span<const double> arguments() const { return {parameters.data(), parameters.size()}; }
   bool operator==(const Map& other) const;  // parameters compare as constants do
 };
 
@@ -143,6 +145,9 @@ struct View {
   Shape starts;
   Shape steps;
 
+  static View whole_slice(size_t rank) {
+    return {.kind = Kind::kSlice, .starts = Shape(rank, 0), .steps = Shape(rank, 1)};
+  }
   bool is_crop() const;  // a slice that takes the first elements along each axis
   bool operator==(const View&) const = default;
 };

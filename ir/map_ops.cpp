@@ -480,9 +480,7 @@ bool only_moves(const Node& node) {
 }
 
 bool never_falls(const Map& unary) {
-  const auto at = [&](double x) {
-    return unary.op->evaluate(x, 0, {unary.parameters.data(), unary.parameters.size()});
-  };
+  const auto at = [&](double x) { return unary.op->evaluate(x, 0, unary.arguments()); };
   return unary.op->range == from_corners && at(-kInfinity) <= at(0) && at(0) <= at(kInfinity);
 }
 

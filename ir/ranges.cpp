@@ -34,8 +34,7 @@ Range range_of(const Graph& graph, const Node& node, const std::vector<Range>& k
   }
   if (const Map* map = node.as<Map>()) {
     if (!map->op->range) return {};
-    return map->op->range(*map->op, x, known[node.operands.back()],
-                          {map->parameters.data(), map->parameters.size()});
+    return map->op->range(*map->op, x, known[node.operands.back()], map->arguments());
   }
   if (const Reduce* reduce = node.as<Reduce>()) {
     const int64_t count = element_count(graph[node.operands[0]].shape) / element_count(node.shape);

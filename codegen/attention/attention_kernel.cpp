@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "codegen/base/arithmetic.h"
+#include "codegen/tensor/wgmma_code.h"
 
 namespace kgen::codegen {
 namespace {
@@ -47,7 +48,7 @@ class AttentionWriter {
                   design_.value_size);
     }
     write_function("unsigned first_query",
-                   layout_.text(in_blocks(layout_.axis(result_.query).index)));
+                   layout_.text(layout_.part(layout_.axis(result_.query).index, Level::kBlock)));
     write_products();
     code_.close(";\n");
 
@@ -67,13 +68,6 @@ class AttentionWriter {
   }
 
  private:
-  ir::Index in_blocks(const ir::Index& index) const {
-    return index.substitute([&](const ir::Index::Atom& atom) {
-      return layout_.factors()[atom.variable].level == Level::kBlock ? ir::Index({1, atom})
-                                                                     : ir::Index();
-    });
-  }
-
   void write_function(std::string_view head, const std::string& result) {
     code_.open(kgen::format("__device__ static {}(unsigned block)", head));
     code_.append(layout_.declarations(layout_.at_level(Level::kBlock)));
@@ -164,41 +158,17 @@ class AttentionWriter {
     code_.close(";\n");
   }
 
-  // `tail` has the operands after the accumulators, and then: whether to add, the signs of A and B,
-  // and in 16 bits whether each that comes by descriptor is transposed.
-  void write_wgmma(std::string_view head, int64_t columns, char access, const std::string& tail,
-                   std::string_view inputs) {
-    const auto registers = llvm::seq(0, product_registers(static_cast<int>(columns)));
-    code_.open(kgen::format("__device__ static void {}", head));
-    code_.line("asm volatile(\"wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3}\"",
-               kWarpgroupRows, columns, design_.product_terms(),
-               type_ == ElementType::kFp16 ? "f16"
-               : is_16_bit(type_)          ? "bf16"
-                                           : "tf32");
-    code_.line("    \" {{{}}}, {};\"",
-               join(registers, ", ", [](int i) { return kgen::format("%{}", i); }), tail);
-    code_.line("    : {}", join(registers, ", ",
-                                [&](int i) { return kgen::format("\"{}f\"(d[{}])", access, i); }));
-    code_.line("    : {});", inputs);
-    code_.close("\n");
-  }
-
   void write_products() {
-    const int scores = product_registers(design_.tile.keys),
-              results = product_registers(static_cast<int>(design_.result_columns()));
-    for (const int adds : {0, 1}) {
-      write_wgmma(kgen::format("{}_scores(float* d, unsigned long long a, unsigned long long b)",
-                               adds ? "add" : "set"),
-                  design_.tile.keys, adds ? '+' : '=',
-                  kgen::format("%{}, %{}, {}, 1, 1{}", scores, scores + 1, adds,
-                               is_16_bit(type_) ? ", 0, 0" : ""),
-                  R"("l"(a), "l"(b))");
+    for (const bool adds : {false, true}) {
+      write_wgmma(code_, adds ? "add_scores" : "set_scores",
+                  {type_, design_.tile.keys, adds, /*has_a_in_registers=*/false},
+                  Accumulators::kPointer);
     }
-    write_wgmma("add_values(float* d, const unsigned (&a)[4], unsigned long long b)",
-                design_.result_columns(), '+',
-                kgen::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1{}", results, results + 1,
-                             results + 2, results + 3, results + 4, is_16_bit(type_) ? ", 1" : ""),
-                R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))");
+    write_wgmma(code_, "add_values",
+                {.type = type_,
+                 .columns = static_cast<int>(design_.result_columns()),
+                 .transposes_b = is_16_bit(type_)},
+                Accumulators::kPointer);
   }
 
   const KernelWriter& writer_;

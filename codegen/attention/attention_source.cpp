@@ -152,8 +152,7 @@ TileSpace attention_tiles(const ir::Graph& graph, const ir::Kernel& kernel,
   const int64_t length = graph[graph[kernel.root()].operands[0]].shape.back();
   std::set<int> key_choices;
   for (int most = 2 * kKeyUnit; most <= kMaxKeys; most *= 2) {
-    key_choices.insert(
-        static_cast<int>(round_up(ceil_div(length, ceil_div(length, most)), kKeyUnit)));
+    key_choices.insert(static_cast<int>(round_up(even_share(length, most), kKeyUnit)));
   }
   TileSpace space{.why_empty = "no tile fits in registers and shared memory"};
   const int64_t queries = graph[kernel.root()].shape.end()[-2];

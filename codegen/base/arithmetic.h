@@ -25,6 +25,11 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t unit) { return ceil_div(a, unit) * unit; }
 constexpr int64_t round_down(int64_t a, int64_t unit) { return a - (a % unit + unit) % unit; }
 
+// The size of the fewest equal parts, of up to `most` each, that cover the extent.
+constexpr int64_t even_share(int64_t extent, int64_t most) {
+  return ceil_div(extent, ceil_div(extent, most));
+}
+
 constexpr bool is_power_of_two_up_to(int64_t value, int64_t most) {
   return value > 0 && value <= most && std::has_single_bit(static_cast<uint64_t>(value));
 }

@@ -6,5 +6,6 @@ kgen_library(
     layout.cpp layout.h
     loop_nests.cpp loop_nests.h
     store_order.cpp store_order.h
+    values.cpp values.h
     work.cpp work.h
   USES codegen/base hardware ir support)

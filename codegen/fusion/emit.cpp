@@ -12,6 +12,7 @@
 #include "codegen/base/arithmetic.h"
 #include "codegen/fusion/loop_nests.h"
 #include "codegen/fusion/store_order.h"
+#include "codegen/fusion/values.h"
 #include "ir/map_ops.h"
 
 namespace kgen::codegen {
@@ -366,7 +367,7 @@ class Emitter {
       elements.push_back({layout_.text(held.without_constant()), layout_.at(access.offset, at),
                           inside, at, held.constant()});
     });
-    int64_t widest = access.tensor.is_partials ? 1 : widest_vector(graph_[access.tensor.node].type);
+    int64_t widest = widest_store(graph_, store);
     if (store.exchange.lanes) widest = std::min(widest, access.vector_elements);
     return gather_vectors(std::move(elements), widest);
   }

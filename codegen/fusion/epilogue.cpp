@@ -4,11 +4,9 @@
 
 #include <bit>
 #include <numeric>
-#include <set>
 
 #include "codegen/base/arithmetic.h"
 #include "codegen/fusion/lane_trades.h"
-#include "ir/code_size.h"
 #include "ir/strides.h"
 #include "ir/view.h"
 
@@ -412,55 +410,6 @@ ir::Kernel maps_kernel(const ir::Graph& graph, NodeId root, std::vector<NodeId> 
     if (size > 1) kernel.domain.dims.push_back({static_cast<int>(position.size()) - 1, 1, size});
   }
   return kernel;
-}
-
-std::vector<int> loads_behind(const std::vector<Value>& values, std::vector<int> users) {
-  std::vector<int> loads;
-  for (std::set<int> seen; !users.empty();) {
-    const int id = users.back();
-    users.pop_back();
-    if (values[id].kind == Kind::kState || !seen.insert(id).second) continue;
-    if (values[id].kind == Kind::kLoad) loads.push_back(id);
-    llvm::append_range(users, llvm::reverse(values[id].operands));
-  }
-  return loads;
-}
-
-int64_t number_of(const Layout& layout, const std::vector<int>& factors, const Coordinates& at) {
-  int64_t number = 0;
-  for (const int id : llvm::reverse(factors))
-    number = number * layout.factors()[id].extent + at[id];
-  return number;
-}
-
-int64_t instance_of(const Layout& layout, const Value& value, const Coordinates& at) {
-  int64_t number = 0;
-  for (size_t id = layout.factors().size(); id-- > 0;) {
-    const Factor& factor = layout.factors()[id];
-    if (value.factors[id] && factor.level == Level::kRegister)
-      number = number * factor.extent + at[id];
-  }
-  return number;
-}
-
-int64_t count_instances(const Layout& layout, const std::vector<Value>& values,
-                        const std::vector<int>& ids) {
-  int64_t count = 0;
-  for (const int id : ids)
-    count += layout.count(values[id].factors & layout.at_level(Level::kRegister));
-  return count;
-}
-
-int64_t code_size(const ir::Graph& graph, const Layout& layout, const Value& value) {
-  int each = 0;
-  if (value.kind == Kind::kLoad) each = ir::kLoadSize;
-  if (value.kind == Kind::kState) each = ir::kReductionSize;
-  if (value.kind == Kind::kSelect || value.kind == Kind::kPosition) each = 2;
-  if (value.kind == Kind::kMap)
-    each = ir::code_size(*graph[value.node].as<ir::Map>(), graph.precision);
-  const VariableSet factors =
-      value.kind == Kind::kState ? value.lifted_factors() | value.reduced : value.factors;
-  return each * layout.count(factors & layout.at_level(Level::kRegister));
 }
 
 SlotCounts slot_counts(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout) {

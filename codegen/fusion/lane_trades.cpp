@@ -8,6 +8,7 @@
 #include <set>
 
 #include "codegen/base/arithmetic.h"
+#include "codegen/fusion/values.h"
 
 namespace kgen::codegen {
 namespace {
@@ -134,11 +135,6 @@ struct Run {
     return count;
   }
 };
-
-int64_t widest_store(const ir::Graph& graph, const Store& store) {
-  const Tensor& tensor = store.access.tensor;
-  return tensor.is_partials ? 1 : widest_vector(graph[tensor.node].type);
-}
 
 class Scatterer {
  public:

@@ -232,6 +232,12 @@ Index Layout::at(const Index& index, const Coordinates& coordinates) const {
   });
 }
 
+Index Layout::part(const Index& index, Level level) const {
+  return index.substitute([&](const Index::Atom& atom) {
+    return factors_[atom.variable].level == level ? Index({1, atom}) : Index();
+  });
+}
+
 std::string Layout::text(const Index& index) const {
   const char* suffix = index.max() > std::numeric_limits<int32_t>::max() ? "ull" : "";
   std::vector<std::string> parts;

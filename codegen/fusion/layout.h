@@ -110,6 +110,7 @@ class Layout {
                          const std::function<void(const Coordinates&)>& visit) const;
   Coordinates origin() const { return Coordinates(factors_.size()); }
   ir::Index at(const ir::Index& index, const Coordinates& coordinates) const;
+  ir::Index part(const ir::Index& index, Level level) const;  // its terms of that level
 
   // CUDA C++: an index, and the declarations of thread and block factors from `team` and `block`.
   std::string text(const ir::Index& index) const;

@@ -1,4 +1,5 @@
 #include "codegen/fusion/store_order.h"
+#include "codegen/fusion/values.h"
 
 #include <llvm/ADT/STLExtras.h>
 

@@ -34,10 +34,6 @@ std::vector<int> pixel_axes(int end) {
   return axes;
 }
 
-int64_t even_share(int64_t extent, int64_t most) {
-  return ceil_div(extent, ceil_div(extent, most));
-}
-
 // A thread takes as many channels as leave room for their weights, and a patch that fills the rest.
 Patch channels_last_patch(const ir::Graph& graph, const ir::Node& layer, int64_t height) {
   const ir::Node& input = graph[layer.operands[0]];

@@ -224,8 +224,7 @@ class LoadsPlanner {
       if (dim_class.role == Role::kRow) rows *= remaining(dim_class);
     }
     const auto add_loop = [&](const DimClass& dim_class, int64_t max_steps) {
-      const int64_t extent =
-          ceil_div(remaining(dim_class), ceil_div(remaining(dim_class), max_steps));
+      const int64_t extent = even_share(remaining(dim_class), max_steps);
       layout_.add(dim_class.axis, Level::kLoop, extent, dim_class.loop_depth);
       steps *= extent;
     };

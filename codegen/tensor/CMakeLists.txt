@@ -24,4 +24,5 @@ kgen_library(
     tile.cpp tile.h
     tile_choices.cpp tile_choices.h
     tile_space.cpp tile_space.h
+    wgmma_code.cpp wgmma_code.h
   USES codegen/base codegen/fusion codegen/kernel hardware ir runtime/program support)

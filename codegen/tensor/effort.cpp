@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "codegen/fusion/values.h"
 #include "codegen/tensor/design.h"
 
 namespace kgen::codegen {

@@ -67,7 +67,7 @@ class FlatFeed : public Feed {
   std::array<BoxCoordinate, kBoxRank> origin(const Design& design,
                                              const TensorLayout& result) const final {
     return {{{result.part(result.channel_group, Level::kBlock) * design.layer.in_channels},
-             {result.part(result.layout.flat_index(), Level::kBlock)}}};
+             {result.layout.part(result.layout.flat_index(), Level::kBlock)}}};
   }
 
   void write_thread_offset(Code& code, const Design& design, const TensorLayout&) const final {

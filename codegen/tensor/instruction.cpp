@@ -50,11 +50,14 @@ constexpr Summation kBf16Sums = half_sums(MapType::kBfloat16);
 
 }  // namespace
 
-const MatrixInstruction& pick_instruction(const hardware::Gpu& gpu, ElementType input_type) {
-  const Product product = gpu.has_wgmma() ? Product::kWgmma : Product::kMma;
+const MatrixInstruction& find_instruction(Product product, ElementType input_type) {
   return *std::ranges::find_if(kInstructions, [&](const MatrixInstruction& row) {
     return row.product == product && row.input_type == input_type;
   });
+}
+
+const MatrixInstruction& pick_instruction(const hardware::Gpu& gpu, ElementType input_type) {
+  return find_instruction(gpu.has_wgmma() ? Product::kWgmma : Product::kMma, input_type);
 }
 
 const Summation& pick_summation(ir::Precision precision, ElementType input_type) {

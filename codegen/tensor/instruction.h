@@ -40,6 +40,7 @@ struct MatrixInstruction {
   bool takes_descriptors;
 };
 
+const MatrixInstruction& find_instruction(runtime::Product product, ElementType input_type);
 const MatrixInstruction& pick_instruction(const hardware::Gpu& gpu, ElementType input_type);
 
 // How a precision's sums are made of products. At fp32 that is the method known as 3xTF32.

@@ -1,4 +1,5 @@
 #include "codegen/tensor/registers.h"
+#include "codegen/fusion/values.h"
 
 #include <llvm/ADT/STLExtras.h>
 

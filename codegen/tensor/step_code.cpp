@@ -1,13 +1,13 @@
 #include "codegen/tensor/step_code.h"
 
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/Sequence.h>
 
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "codegen/base/arithmetic.h"
+#include "codegen/tensor/wgmma_code.h"
 
 namespace kgen::codegen {
 namespace {
@@ -219,51 +219,23 @@ class StageWriter {
   std::map<int, int> unsettled_;  // rows of the table, by accumulator
 };
 
-// A product adds to a part of the accumulators, adds to a wide sum, or begins one.
-enum class Target { kAccumulators, kWideSum, kNewWideSum };
-
-// An asm statement names each of its registers, so no template can spell it.
-void write_wgmma(Code& code, const MatrixInstruction& instruction, int out_channels,
-                 Target target) {
-  const int count = product_registers(out_channels);
-  const bool adds = target != Target::kNewWideSum;
-  const auto list = [](int begin, int end, const auto& show) {
-    return join(llvm::seq(begin, end), ", ", show);
-  };
-  const auto operand = [](int i) { return kgen::format("%{}", i); };
-  code.open(kgen::format(
-      "__device__ static void {}({}, const unsigned (&a)[4], unsigned long long b)",
-      adds ? "wgmma" : "first_wgmma",
-      target == Target::kAccumulators ? "float* d" : kgen::format("float (&d)[{}]", count)));
-  code.line("asm volatile(\"wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3}\"",
-            kWarpgroupRows, out_channels, instruction.terms, instruction.operand_type);
-  code.line("    \" {{{}}}, {{{}}}, %{}, {:d}, 1, 1{};\"", list(0, count, operand),
-            list(count, count + 4, operand), count + 4, adds,
-            is_16_bit(instruction.input_type) ? ", 0" : "");  // B is not transposed
-  code.line("    : {}", list(0, count, [&](int i) {
-              return kgen::format("\"{}f\"(d[{}])", adds ? '+' : '=', i);
-            }));
-  code.line("    : {}, \"l\"(b));",
-            list(0, 4, [](int i) { return kgen::format("\"r\"(a[{}])", i); }));
-  code.close("\n");
-}
-
 }  // namespace
 
 void write_step(Code& code, const Design& design) {
   const std::vector<StageProducts>& stages = design.products->stages;
   const int channels = design.tile.out_channels;
+  const ElementType type = design.layer.input_type;
   if (design.tile.step.folds_taps()) {
     std::set<int> widths;
     for (const StageProducts& stage : stages) {
       for (const ProductRow& row : stage.rows) widths.insert(row.panels * channels);
     }
     for (const int width : widths) {
-      for (const Target target : {Target::kNewWideSum, Target::kWideSum})
-        write_wgmma(code, design.instruction, width, target);
+      write_wgmma(code, "first_wgmma", {type, width, /*adds=*/false}, Accumulators::kArray);
+      write_wgmma(code, "wgmma", {type, width}, Accumulators::kArray);
     }
   } else if (design.instruction.product == runtime::Product::kWgmma) {
-    write_wgmma(code, design.instruction, channels, Target::kAccumulators);
+    write_wgmma(code, "wgmma", {type, channels}, Accumulators::kPointer);
   }
   code.line("template <typename Sums, typename Ring, typename Maps>");
   code.open(

@@ -24,12 +24,6 @@ void add_pixel_axes(const Design& design, TensorLayout& result) {
 
 }  // namespace
 
-Index TensorLayout::part(const Index& index, Level level) const {
-  return index.substitute([&](const Index::Atom& atom) {
-    return layout.factors()[atom.variable].level == level ? Index({1, atom}) : Index();
-  });
-}
-
 Index TensorLayout::input_part(const Layer& layer, int axis, Level level) const {
   return part(axes[axis], level) / layer.axes[axis].phases * layer.axes[axis].step;
 }

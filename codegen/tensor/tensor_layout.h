@@ -26,9 +26,8 @@ struct TensorLayout {
 
   // How far one level's factors move along a logical axis, along an axis of the input, and through
   // the images of all samples.
-  ir::Index part(const ir::Index& index, Level level) const;
   ir::Index part(Layout::AxisId id, Level level) const {
-    return part(layout.axis(id).index, level);
+    return layout.part(layout.axis(id).index, level);
   }
   ir::Index input_part(const Layer& layer, int axis, Level level) const;
   ir::Index image_part(const Layer& layer, Level level) const;

@@ -77,8 +77,7 @@ std::set<int> out_channel_choices(const Layer& layer, int warpgroups) {
   for (int power = warpgroups == 3 ? kMaxProductChannels / 2 : kChannelUnit;
        power <= kMaxProductChannels; power *= 2) {
     const int most = warpgroups == 3 ? std::min(power, kSquareChannels) : power;
-    const int64_t slices = ceil_div(layer.out_channels, most);
-    choices.insert(static_cast<int>(round_up(ceil_div(layer.out_channels, slices), kChannelUnit)));
+    choices.insert(static_cast<int>(round_up(even_share(layer.out_channels, most), kChannelUnit)));
   }
   return choices;
 }

@@ -81,9 +81,7 @@ ir::NodeId Chain::repeated_like(ir::NodeId x, ir::NodeId like) {
   if (batch_axis(like) == 0 && (!scales || shape(x)[0] > 1))
     fix_batch(like, "its input has a fixed size where the batch lies");
   if (shape(x)[0] > 1) return x;
-  ir::View view{.kind = ir::View::Kind::kSlice,
-                .starts = ir::Shape(rank(x), 0),
-                .steps = ir::Shape(rank(x), 1)};
+  ir::View view = ir::View::whole_slice(rank(x));
   view.steps[0] = 0;
   const ir::NodeId result = add(view, {x}, repeated, scales ? std::optional(0) : std::nullopt);
   batch_rule_.adopt(result, like);

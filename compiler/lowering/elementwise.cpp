@@ -69,7 +69,7 @@ ir::NodeId lower_map(const ir::MapOp& op, Chain& chain, ir::NodeId x, Arguments&
   if (op.name == "clamp" && !args.find("min") && !args.find("max"))
     args.fail(kgen::format("{} needs min or max", args.op_name()));
   if (op.objection) {
-    const std::string_view objection = op.objection({map.parameters.data(), map.parameters.size()});
+    const std::string_view objection = op.objection(map.arguments());
     if (!objection.empty()) args.fail(kgen::format("{} {}", args.op_name(), objection));
   }
   ElementType type = chain.type(x);

@@ -213,9 +213,7 @@ std::pair<ir::NodeId, size_t> rejoined(const ir::Graph& graph, llvm::ArrayRef<ir
   const auto* first = graph[parts.front()].as<ir::View>();
   if (!first || first->kind != ir::View::Kind::kSlice) return {parts.front(), 1};
   const ir::NodeId whole = graph[parts.front()].operands[0];
-  ir::View next{.kind = ir::View::Kind::kSlice,
-                .starts = ir::Shape(first->starts.size(), 0),
-                .steps = ir::Shape(first->steps.size(), 1)};
+  ir::View next = ir::View::whole_slice(first->starts.size());
   ir::Shape covered = graph[parts.front()].shape;
   for (size_t i = 0; i < parts.size(); ++i) {
     const ir::Node& part = graph[parts[i]];

@@ -25,7 +25,7 @@ double probe(const ir::Graph& graph, const ir::Node& node, size_t operand, doubl
   }
   operands[operand] = value;
   const ir::Map& map = *node.as<ir::Map>();
-  return map.op->evaluate(operands[0], operands[1], {map.parameters.data(), map.parameters.size()});
+  return map.op->evaluate(operands[0], operands[1], map.arguments());
 }
 
 // Whether a map gives something else, and more than a tiny amount, if an operand is flushed.

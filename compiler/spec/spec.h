@@ -58,7 +58,7 @@ struct Spec {
   // Of the files that are named after it. `a b.yaml` and `a+b.yaml` are both named a_b, so a name
   // that is not the whole stem of its file gets a hash of that stem.
   std::string file_stem;
-  std::string former_file_stem;  // that kgen 0.1 stored its baselines under
+  std::string former_file_stem;  // that older baselines are stored under
 
   std::string description;
   ir::Precision precision = ir::Precision::kTf32;

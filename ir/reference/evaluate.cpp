@@ -18,8 +18,7 @@ namespace {
 // Shares [0, count) among the cores, in pieces worth a thread. An index reads `cost` elements.
 void for_each_piece(int64_t count, int64_t cost, const std::function<void(Interval)>& body) {
   const int64_t piece = std::max<int64_t>(1, (1 << 16) / cost);
-  parallel_for((count + piece - 1) / piece,
-               [&](int64_t i) { body({i * piece, std::min((i + 1) * piece, count)}); });
+  parallel_chunks(count, [&](int64_t begin, int64_t end) { body({begin, end}); }, piece);
 }
 
 // ---- Primitives ----
@@ -46,7 +45,7 @@ void evaluate_map(const Map& map, const Tensor& x, const Tensor& y, Tensor& resu
   const Stretch x_stretch = stretch_of(result.shape, x.shape);
   const Stretch y_stretch = stretch_of(result.shape, y.shape);
   const int64_t length = std::min(x_stretch.length, y_stretch.length);
-  const MapOp::Parameters parameters(map.parameters.data(), map.parameters.size());
+  const MapOp::Parameters parameters = map.arguments();
   for_each_piece(std::ssize(result.values), 1, [&](Interval piece) {
     for (int64_t i = piece.begin; i < piece.end;) {
       int64_t x_at = offset_of(i, result.shape, x.shape);

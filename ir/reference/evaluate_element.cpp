@@ -72,7 +72,7 @@ double ElementEvaluator::compute(const Map& map, const Node& node, int64_t index
     return at(id, offset_of(index, node.shape, graph_[id].shape));
   };
   return map.op->evaluate(operand(node.operands.front()), operand(node.operands.back()),
-                          {map.parameters.data(), map.parameters.size()});
+                          map.arguments());
 }
 
 double ElementEvaluator::compute(const Contraction& contraction, const Node& node, int64_t index) {

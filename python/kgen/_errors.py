@@ -11,3 +11,9 @@ class UnsupportedError(Error):
 
 class FallbackWarning(UserWarning):
     """Something slower runs in kgen's place, and gives the right result."""
+
+
+def require(condition: object, reason: str) -> None:
+    """The reason reads well after a node's name."""
+    if not condition:
+        raise UnsupportedError(reason)

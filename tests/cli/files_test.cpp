@@ -103,7 +103,7 @@ TEST_F(Files, NamesInAnyScriptKeepTheirOwnBaselines) {
   ASSERT_EQ(kgen(all + " --update").status, 0);
   EXPECT_EQ(kgen(all).status, 0);
 
-  for (const std::string extension : {".json", ".kgen"}) {  // as kgen 0.1 named them
+  for (const std::string extension : {".json", ".kgen"}) {  // under their older names
     fs::rename(scratch_ / ("base/模型" + extension), scratch_ / ("base/______" + extension));
   }
   EXPECT_EQ(kgen_json("regress 模型.yaml" + kGate)["verdict"], "same");

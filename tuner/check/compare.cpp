@@ -11,8 +11,6 @@
 namespace kgen::tuner {
 namespace {
 
-constexpr int64_t kChunkElements = 1 << 18;
-
 class HostPairing : public Pairing {
  public:
   HostPairing(std::span<const float> actual, std::span<const float> expected)
@@ -38,11 +36,10 @@ class HostPairing : public Pairing {
   Sums sum(Add add) const {
     const int64_t count = std::ssize(expected_);
     std::vector<Sums> parts((count + kChunkElements - 1) / kChunkElements);
-    parallel_for(std::ssize(parts), [&](int64_t chunk) {
+    parallel_chunks(count, [&](int64_t begin, int64_t end) {
       Sums part{};
-      const int64_t end = std::min(count, (chunk + 1) * kChunkElements);
-      for (int64_t i = chunk * kChunkElements; i < end; ++i) add(part, i);
-      parts[chunk] = part;
+      for (int64_t i = begin; i < end; ++i) add(part, i);
+      parts[begin / kChunkElements] = part;
     });
     Sums all{};
     for (const Sums& part : parts) all.merge(part);

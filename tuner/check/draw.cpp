@@ -14,7 +14,6 @@ namespace {
 using Distribution = TensorRecipe::Distribution;
 
 constexpr double kFirstLayerGain = 2;
-constexpr int64_t kChunkElements = 1 << 18;
 
 // Random numbers as a function of their index (SplitMix64), so that any core can draw any part.
 class Stream {
@@ -69,9 +68,8 @@ HostTensor draw(const TensorRecipe& recipe, const Stream& stream) {
 
   const int64_t count = runtime::element_count(recipe.shape);
   HostTensor tensor{recipe.name, recipe.shape, std::vector<float>(count)};
-  parallel_for((count + kChunkElements - 1) / kChunkElements, [&](int64_t chunk) {
-    const int64_t end = std::min(count, (chunk + 1) * kChunkElements);
-    for (int64_t i = chunk * kChunkElements; i < end; ++i) {
+  parallel_chunks(count, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
       const double value = recipe.spread * value_at(i);
       tensor.values[i] = static_cast<float>(
           recipe.distribution == Distribution::kIndex ? std::floor(value) : value);

@@ -17,7 +17,6 @@ namespace kgen::tuner {
 namespace {
 
 constexpr size_t kSampleSize = 4096;
-constexpr int64_t kChunkElements = 1 << 18;
 
 // A nudge is this many times the RMS error under truncation, which is itself over twice a right
 // kernel's. The least is for sums in another order and approximate instructions.
@@ -104,8 +103,8 @@ class NudgeFinder {
     if (nudge == 0) return false;
     const double other = typical(exact_[node.operands[node.operands.size() - 1 - side]].values);
     const auto at = [&](double x) {
-      return static_cast<float>(map.op->evaluate(side == 0 ? x : other, side == 0 ? other : x,
-                                                 {map.parameters.data(), map.parameters.size()}));
+      return static_cast<float>(
+          map.op->evaluate(side == 0 ? x : other, side == 0 ? other : x, map.arguments()));
     };
     const double scale = typical(exact_[id].values), size = typical(operand.values);
     const double step = std::max(nudge, (operand.high - operand.low) / kMostProbes);
@@ -188,10 +187,8 @@ void mark_unstable(std::span<float> expected, std::span<const float> nudged, dou
   // The comparison's own scale would be that of the very values that are to go.
   const double scale =
       std::min(scale_of(expected), typical(some_of(std::span<const float>(expected))));
-  const int64_t count = std::ssize(expected);
-  parallel_for((count + kChunkElements - 1) / kChunkElements, [&](int64_t chunk) {
-    for (int64_t i = chunk * kChunkElements; i < std::min(count, (chunk + 1) * kChunkElements);
-         ++i) {
+  parallel_chunks(std::ssize(expected), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
       if (change(expected[i], nudged[i], scale) > limit) {
         expected[i] = std::bit_cast<float>(kUnstable);
       }

@@ -6,6 +6,7 @@ kgen_library(
     doctor.cpp doctor.h
     emit.cpp emit.h
     explain.cpp explain.h
+    feed.cpp feed.h
     prepare.cpp prepare.h
     python.cpp python.h
     results.cpp results.h

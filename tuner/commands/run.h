@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tuner/choice.h"
+#include "tuner/commands/feed.h"
 
 namespace kgen::tuner {
 

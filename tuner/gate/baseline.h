@@ -19,7 +19,7 @@ struct BaselineFiles {
   std::filesystem::path program;
 };
 
-// Those that are written; and those that are read, which may have the name that kgen 0.1 gave them.
+// Those that are written; and those that are read, which may have an older name.
 BaselineFiles baseline_files(const std::filesystem::path& folder, const Workload& workload);
 BaselineFiles stored_baseline_files(const std::filesystem::path& folder, const Workload& workload);
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kgen._errors import require
 from kgen._onnx.tensors import (
     BOOL,
     DTYPE_NAMES,
@@ -15,7 +16,6 @@ from kgen._onnx.tensors import (
     check,
     constant,
     once_for_all_samples,
-    require,
 )
 from kgen._onnx.views import reshape, transposed
 from kgen._spec import COMMUTATIVE, Op

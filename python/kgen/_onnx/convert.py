@@ -10,10 +10,10 @@ import onnx
 from onnx.helper import tensor_dtype_to_np_dtype
 from safetensors.numpy import save_file
 
-from kgen._errors import Error, UnsupportedError
+from kgen._errors import Error, UnsupportedError, require
 from kgen._exported import Exported, check_name, write_import
 from kgen._onnx.reading import read_model
-from kgen._onnx.tensors import Array, Batch, Tensor, check, require
+from kgen._onnx.tensors import Array, Batch, Tensor, check
 from kgen._onnx.translate import needed, translate, weights_of
 from kgen._onnx.writing import spec_of
 from kgen._sizes import Declared, Shapes, has_free_batch, settle

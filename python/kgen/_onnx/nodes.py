@@ -11,9 +11,9 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from kgen._errors import UnsupportedError
+from kgen._errors import UnsupportedError, require
 from kgen._onnx.reading import is_standard
-from kgen._onnx.tensors import Tensor, constant, require, shortest
+from kgen._onnx.tensors import Tensor, constant, shortest
 
 Value = Tensor | tuple[Tensor, ...]  # a tuple is one of ONNX's sequences
 _MOST_SIZES = 64  # in a constant that may decide a shape

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kgen._errors import UnsupportedError
+from kgen._errors import UnsupportedError, require
 from kgen._library import MAX_RANK
 from kgen._spec import FLOAT_TYPES, LARGEST_EXACT_INTEGER, Derived, Op
 
@@ -81,12 +81,6 @@ class Tensor:
 def shortest(number: float) -> float:
     """0.1 for the float32 0.100000001490116."""
     return float(str(np.float32(number)))
-
-
-def require(condition: object, reason: str) -> None:
-    """The reason reads well after a node's name."""
-    if not condition:
-        raise UnsupportedError(reason)
 
 
 def constant(value: Any, dtype: np.dtype[Any] | None = None, name: str = "") -> Tensor:

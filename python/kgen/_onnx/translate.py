@@ -8,12 +8,12 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
-from kgen._errors import Error, UnsupportedError
+from kgen._errors import Error, UnsupportedError, require
 from kgen._onnx.nodes import Node, Value, schema_of
 from kgen._onnx.patterns import recognised
 from kgen._onnx.reading import opset_of
 from kgen._onnx.rules import RULES
-from kgen._onnx.tensors import Tensor, check, constant, require, value_of
+from kgen._onnx.tensors import Tensor, check, constant, value_of
 
 _NO_VALUES_READ = ("Shape", "Size")
 # The reference of onnx 1.22 fails on the GatherElements of BERT's token types.

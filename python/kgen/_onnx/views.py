@@ -5,16 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kgen._onnx.tensors import (
-    Array,
-    Batch,
-    Shape,
-    Tensor,
-    apply,
-    constant,
-    once_for_all_samples,
-    require,
-)
+from kgen._errors import require
+from kgen._onnx.tensors import Array, Batch, Shape, Tensor, apply, constant, once_for_all_samples
 from kgen._spec import MAX_PARTS, Op, runs_of
 
 

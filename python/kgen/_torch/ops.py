@@ -9,13 +9,13 @@ from torch import Tensor, fx
 from torch.utils._pytree import tree_leaves
 
 from kgen import _spec
-from kgen._errors import UnsupportedError
+from kgen._errors import UnsupportedError, require
 from kgen._library import MAX_RANK
 from kgen._torch.formats import DTYPE_NAMES, copy_with_strides
 from kgen._torch.graph import VIEWS, named_arguments, op_of, value_of
 from kgen._torch.rewrites import softmax_over
 from kgen._torch.rules import RULES
-from kgen._torch.rules.common import Op, cast_to, require, source_of
+from kgen._torch.rules.common import Op, cast_to, source_of
 from kgen._torch.rules.layers import IN_TRAINING
 from kgen._torch.rules.maps import PREDICATES
 

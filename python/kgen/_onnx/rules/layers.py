@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from kgen._errors import require
 from kgen._onnx.arithmetic import binary, cast, matmul, normalised, reduce, scaled, unary, where
 from kgen._onnx.patterns import recognised
-from kgen._onnx.tensors import FP32, Tensor, apply, constant, require, value_of
+from kgen._onnx.tensors import FP32, Tensor, apply, constant, value_of
 from kgen._onnx.views import pad, reshape, transposed
 from kgen._spec import Op
 

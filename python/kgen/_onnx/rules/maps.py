@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
+from kgen._errors import require
 from kgen._onnx import arithmetic
 from kgen._onnx.arithmetic import binary, cast, require_floats, scaled, unary, where
-from kgen._onnx.tensors import FP32, Tensor, apply, check, constant, integers, require, value_of
+from kgen._onnx.tensors import FP32, Tensor, apply, check, constant, integers, value_of
 from kgen._onnx.views import reshape
 from kgen._spec import Op
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from kgen._errors import require
 from kgen._onnx.arithmetic import where
-from kgen._onnx.tensors import INT64, Array, Tensor, apply, constant, integers, require, value_of
+from kgen._onnx.tensors import INT64, Array, Tensor, apply, constant, integers, value_of
 from kgen._onnx.views import cat, expand, gather, permute, reshape, take, with_size
 from kgen._spec import Op
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kgen._errors import UnsupportedError
+from kgen._errors import UnsupportedError, require
 from kgen._onnx.arithmetic import require_floats
-from kgen._onnx.tensors import Array, Tensor, apply, constant, integers, require, value_of
+from kgen._onnx.tensors import Array, Tensor, apply, constant, integers, value_of
 from kgen._onnx.views import pad, take
 from kgen._spec import Op
 

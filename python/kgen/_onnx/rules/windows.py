@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from kgen._errors import require
 from kgen._onnx.arithmetic import binary, reduce, require_floats
-from kgen._onnx.tensors import Tensor, apply, constant, require, value_of
+from kgen._onnx.tensors import Tensor, apply, constant, value_of
 from kgen._onnx.views import pad
 from kgen._spec import Op
 

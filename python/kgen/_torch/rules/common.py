@@ -7,7 +7,7 @@ import torch
 from torch import fx
 
 from kgen import _spec
-from kgen._errors import UnsupportedError
+from kgen._errors import require
 from kgen._torch.formats import DTYPE_NAMES
 from kgen._torch.graph import value_of
 
@@ -42,11 +42,6 @@ def with_other(name: str, other: Any, **operands: fx.Node) -> Op:
     if isinstance(other, int | float):
         return Op(name, {"other": other}, operands=operands)
     return Op(name, operands=operands | {"other": other})
-
-
-def require(condition: bool, reason: str) -> None:
-    if not condition:
-        raise UnsupportedError(reason)
 
 
 def require_floats(node: fx.Node) -> None:

@@ -3,13 +3,13 @@
 import torch
 from torch import fx
 
+from kgen._errors import require
 from kgen._spec import LARGEST_EXACT_INTEGER
 from kgen._torch.graph import runs_at_binding, value_of
 from kgen._torch.rules.common import (
     Arguments,
     Op,
     picked,
-    require,
     require_floats,
     rules,
     source_of,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from kgen._errors import require
 from kgen._spec import LARGEST_EXACT_INTEGER
 from kgen._torch.graph import value_of
 from kgen._torch.rules.common import (
@@ -14,7 +15,6 @@ from kgen._torch.rules.common import (
     Op,
     cast_to,
     picked,
-    require,
     rules,
     source_of,
     with_other,

@@ -6,13 +6,13 @@ from typing import Any
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
+from kgen._errors import require
 from kgen._spec import MAX_PARTS
 from kgen._torch.graph import RESHAPES, batch_axis_of, shape_of, value_of
 from kgen._torch.rules.common import (
     Arguments,
     Derived,
     Op,
-    require,
     require_floats,
     rules,
     source_of,
