@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from kgen._command import PREFIX
 from kgen._errors import Error
@@ -169,6 +169,13 @@ def _describe(slot: Slot) -> _Tensor:
     return _Tensor(slot.name.encode(), None, _DTYPE_CODES[slot.dtype], *layout)
 
 
+Addresses: TypeAlias = "ctypes.Array[c_void_p]"
+
+
+def address_array(addresses: Sequence[int]) -> Addresses:
+    return (c_void_p * len(addresses))(*addresses)
+
+
 class Tensors:
     """An array of kgen_tensor. It is described once, and only its addresses change."""
 
@@ -176,7 +183,7 @@ class Tensors:
         self.slots = slots
         self.array = (_Tensor * len(slots))(*map(_describe, slots))
 
-    def point_at(self, addresses: Sequence[int]) -> None:
+    def point_at(self, addresses: Sequence[int | None]) -> None:
         for tensor, address in zip(self.array, addresses, strict=True):
             tensor.data = address
 
@@ -226,6 +233,6 @@ class Weights(_Handle):
         arguments = program.handle, tensors.array, c_size_t(len(tensors.array)), c_void_p(stream)
         super().__init__("kgen_weights_create", "kgen_weights_free", *arguments)
 
-    def update(self, tensors: Tensors, stream: int) -> None:
-        count = c_size_t(len(tensors.array))
-        _call("kgen_weights_update", self.handle, tensors.array, count, c_void_p(stream))
+    def update(self, addresses: Addresses, stream: int) -> None:
+        count = c_size_t(len(addresses))
+        _call("kgen_weights_update_at", self.handle, addresses, count, c_void_p(stream))

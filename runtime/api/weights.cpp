@@ -1,4 +1,6 @@
 // Weight sets.
+#include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -60,6 +62,20 @@ kgen_status kgen_weights_update(kgen_weights* weights, const kgen_tensor* tensor
     WeightSet& set = *required(weights, "the weight set")->set;
     const ContextScope scope(set.program().context());
     set.update(addresses_for(set.program().program(), tensors, count).all(), stream);
+  });
+}
+
+kgen_status kgen_weights_update_at(kgen_weights* weights, const void* const* addresses,
+                                   size_t count, CUstream stream) {
+  return guarded([&] {
+    WeightSet& set = *required(weights, "the weight set")->set;
+    if (count > 0) required(addresses, "the array of addresses");
+    std::array<CUdeviceptr, TensorAddresses::kMaxCount> given;
+    if (count > given.size())
+      throw kgen::InputError(kgen::format("no program takes {} weights", count));
+    std::ranges::transform(std::span(addresses, count), given.begin(), address_of);
+    const ContextScope scope(set.program().context());
+    set.update(std::span(given).first(count), stream);
   });
 }
 

@@ -89,6 +89,28 @@ TEST_F(Api, WeightsAreUpdatedInPlaceAndReadFromFiles) {
   EXPECT_TRUE(fails(KGEN_ERROR_FILE, load, {"'bias'", "missing"}));
 }
 
+TEST_F(Api, WeightsAreUpdatedFromAddressesInTheProgramsOrder) {
+  const SampleWeights given(device, 3, 2);
+  std::vector<const void*> addresses;
+  for (size_t index = 0; index < 2; ++index) {
+    const std::string name = program.tensor(KGEN_WEIGHT, index).name;
+    addresses.push_back(std::ranges::find(given.tensors, name, &kgen_tensor::name)->data);
+  }
+  const auto update = [&](size_t count) {
+    return kgen_weights_update_at(weights.get(), addresses.data(), count, nullptr);
+  };
+  ASSERT_EQ(update(2), KGEN_OK);
+  call.launch(program, weights);
+  EXPECT_TRUE(call.gave(62));
+
+  EXPECT_EQ(update(1), KGEN_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(update(5000), KGEN_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(kgen_weights_update_at(weights.get(), nullptr, 2, nullptr),
+            KGEN_ERROR_INVALID_ARGUMENT);
+  addresses[1] = nullptr;
+  EXPECT_EQ(update(2), KGEN_ERROR_INVALID_ARGUMENT);
+}
+
 TEST_F(Api, RefusesOtherTypesAndStrides) {
   const auto launch = [&] { call.launch(program, weights); };
   const int64_t transposed[] = {1, 5};

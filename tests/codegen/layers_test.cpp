@@ -25,7 +25,7 @@ const LayerCase kCases[] = {
   {"pointwise", "[5, 40, 14, 14]", "conv2d: {out_channels: 72, kernel_size: 1}"},
   {"grouped", "[2, 18, 9, 12]", "conv2d: {out_channels: 15, kernel_size: 3, groups: 3}"},
   {"small_images", "[65, 64, 7, 7]", "conv2d: {out_channels: 256, kernel_size: 3, padding: 1}", "-s2x"},
-  {"height_quads", "[2, 3, 21, 20]", "conv2d: {out_channels: 16, kernel_size: 4}", "k1h"},
+  {"height_quads", "[2, 5, 21, 20]", "conv2d: {out_channels: 16, kernel_size: 4}", "k1h"},
   {"depth_quads", "[2, 3, 6, 9, 20]", "conv3d: {out_channels: 16, kernel_size: 4}", "k1d"},
   {"planes", "[1, 24, 5, 9, 16]", "conv3d: {out_channels: 16, kernel_size: 3, padding: 1}", "planes"},
   {"streamed", "[6, 512, 6, 8]", "conv2d: {out_channels: 32, kernel_size: 3}", "streamed"},

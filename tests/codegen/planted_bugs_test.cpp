@@ -21,7 +21,7 @@ struct Bug {
 
 // clang-format off
 const Bug kBugs[] = {
-  {"no_wait_for_the_stage", "shared.full(team, head.slot).wait(head.lap);", "", "read-before-completion|uninitialized-shared"},
+  {"no_wait_for_the_stage", "full.wait(lap);\n    head.advance();", "head.advance();", "read-before-completion|uninitialized-shared"},
   {"no_wait_for_the_weights", "shared.ready(0).wait(0);", "{}", "read-before-completion|uninitialized-shared"},
   {"refill_before_release", "shared.empty(team, cursor.slot).wait(cursor.lap ^ 1);", "shared.full(team, cursor.slot).wait(cursor.lap ^ 1);", "stage-reuse|read-before-completion"},
   {"no_release", "arrive(enabled && lane == 0)", "arrive(false)", "deadlock"},

@@ -61,8 +61,10 @@ def declaration_of(tensor: Tensor) -> Declaration:
 def has_strides(tensor: Tensor, strides: Sequence[int]) -> bool:
     """An axis of size 1 may have any."""
     own = tensor.stride()
+    if own == strides:
+        return True
     axes = zip(tensor.shape, own, strides, strict=True)
-    return own == strides or all(size == 1 or step == other for size, step, other in axes)
+    return all(size == 1 or step == other for size, step, other in axes)
 
 
 def copy_with_strides(tensor: Tensor, strides: Sequence[int]) -> Tensor:

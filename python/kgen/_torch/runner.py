@@ -11,7 +11,18 @@ import torch
 from torch import Tensor
 
 from kgen._errors import Error, UnsupportedError
-from kgen._library import INPUT, OUTPUT, WEIGHT, Device, Program, Slot, Tensors, Weights, disposal
+from kgen._library import (
+    INPUT,
+    OUTPUT,
+    WEIGHT,
+    Device,
+    Program,
+    Slot,
+    Tensors,
+    Weights,
+    address_array,
+    disposal,
+)
 from kgen._torch.formats import ALL_DTYPES, DTYPES
 from kgen._torch.memory import InPlace, Staged, Turns, is_capturing, is_emulated
 from kgen._torch.watch import Marks, Watcher, picker
@@ -97,6 +108,7 @@ class Runner:
         self._weights: Weights | None = None
         self._watcher = Watcher()
         self._pointed_at: tuple[list[object], list[int]] | None = None  # forms and addresses
+        self._addresses = address_array([])
         self._copied: list[int] = []  # the weights that cannot be read where they lie
         self._packed: Marks | None = None
         self._packed_from: list[Tensor] = []
@@ -184,18 +196,19 @@ class Runner:
         if self._weights and self._frozen and marks == self._packed:
             return self._weights
 
-        array, slots = self._weight_tensors, self._weight_tensors.slots
+        described, slots = self._weight_tensors, self._weight_tensors.slots
         if marks[:2] != self._pointed_at:
             self._check(tensors, slots)
-            array.point_at(marks.addresses)
+            self._addresses = address_array(marks.addresses)
             self._copied = [at for at, x in enumerate(tensors) if memory.must_copy(x, slots[at])]
             self._pointed_at = marks.forms, marks.addresses
         for index in self._copied:
-            array.array[index].data = memory.read(tensors[index], slots[index])
+            self._addresses[index] = memory.read(tensors[index], slots[index])
         if self._weights:
-            self._weights.update(array, memory.stream)
+            self._weights.update(self._addresses, memory.stream)
         else:
-            self._weights = Weights(self._program, array, memory.stream)
+            described.point_at(self._addresses[:])
+            self._weights = Weights(self._program, described, memory.stream)
         if memory.is_captured:  # it has not packed yet, and every replay will, unseen from here
             self._frozen = False
         if self._frozen:  # the tensors are held, or other values could come to lie in their place
