@@ -49,8 +49,8 @@ class Recorder:
         self.log.append(("create", tensors.array[0].data, stream))
         return self
 
-    def update(self, tensors, stream):
-        self.log.append(("update", tensors.array[0].data, stream))
+    def update(self, addresses, stream):
+        self.log.append(("update", addresses[0], stream))
 
     def launch(self, weights, inputs, outputs, workspace, workspace_bytes, stream):
         assert workspace and workspace_bytes == 256 * inputs.array[0].shape[0]
