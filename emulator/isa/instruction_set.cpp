@@ -11,9 +11,10 @@ struct Tables {
   Tables() {
     add_floating_point(floating);
     add_half_arithmetic(half);
-    for (auto add : {add_integer, add_bitwise, add_comparisons, add_conversions, add_moves,
-                     add_loads_and_stores, add_atomics, add_control, add_collectives, add_barriers,
-                     add_mbarriers, add_copies, add_warp_matrices, add_wgmma}) {
+    for (auto add :
+         {add_integer, add_bitwise, add_comparisons, add_conversions, add_moves,
+          add_loads_and_stores, add_atomics, add_control, add_coordination, add_collectives,
+          add_barriers, add_mbarriers, add_copies, add_warp_matrices, add_wgmma}) {
       add(general);
     }
   }

@@ -25,6 +25,7 @@ void add_moves(InstructionTable& table);
 void add_loads_and_stores(InstructionTable& table);
 void add_atomics(InstructionTable& table);
 void add_control(InstructionTable& table);
+void add_coordination(InstructionTable& table);
 void add_collectives(InstructionTable& table);
 void add_barriers(InstructionTable& table);
 void add_mbarriers(InstructionTable& table);
