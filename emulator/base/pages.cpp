@@ -7,7 +7,7 @@
 #include <cstring>
 #include <new>
 
-#include "emulator/base/lanes.h"
+#include "emulator/base/arithmetic.h"
 
 namespace kgen::emulator {
 namespace {

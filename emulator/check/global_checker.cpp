@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/pool.h"
 #include "emulator/base/simd.h"
 #include "emulator/base/text.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/simd.h"
 
 namespace kgen::emulator {

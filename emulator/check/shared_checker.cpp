@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/text.h"
 #include "emulator/machine/block.h"
 
@@ -279,9 +280,8 @@ Party SharedChecker::party(Stamp stamp, std::string_view verb) const {
   std::string who;
   switch (block_.order.kind_of(stamp.agent)) {
     case AgentKind::kWarp:
-      who = stamp.lane == kSeveralLanes
-                ? concat("several threads of warp ", warp)
-                : concat("thread ", warp * kWarpSize + stamp.lane, " (warp ", warp, ")");
+      who = stamp.lane == kSeveralLanes ? concat("several threads of warp ", warp)
+                                        : block_.warp(warp).thread_name(stamp.lane);
       break;
     case AgentKind::kProducts: who = concat("a wgmma of warpgroup ", warp / kWarpsPerGroup); break;
     case AgentKind::kBulkStores: who = concat("a bulk store of warp ", warp); break;

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/text.h"
 #include "emulator/code/decoder.h"
 #include "emulator/code/passes.h"

@@ -142,7 +142,7 @@ const Operand& Decoder::decoded(int index) const {
 void Decoder::write(const ptx::Operand& operand, Type type, Width width) {
   if (operand.negated) refuse("a result cannot be negated");
   Operand decoded =
-      operand.name == "_" ? builder_.new_register(type) : register_operand(operand, type, width);
+      operand.is_sink() ? builder_.new_register(type) : register_operand(operand, type, width);
   decoded.written = true;
   add(decoded);
 }
@@ -156,9 +156,8 @@ void Decoder::read_constant(uint64_t bits, Type type) { add(builder_.constant(bi
 void Decoder::write_with_predicate(Type type) {
   const ptx::Operand& operand = next();
   const bool is_pair = operand.kind == Kind::kPair;
-  const ptx::Operand sink{.kind = Kind::kName, .name = "_"};
   write(is_pair ? operand.items[0] : operand, type);
-  write(is_pair ? operand.items[1] : sink, ptx::kPred);
+  write(is_pair ? operand.items[1] : ptx::Operand::sink(), ptx::kPred);
 }
 
 std::vector<ptx::Operand> Decoder::vector_items(size_t length) {

@@ -73,8 +73,8 @@ struct Instruction {
   Role role = Role::kOther;
   bool is_guarded = false;
   bool touches_product_registers = false;
+  bool uses_special_function_unit = false;
   uint8_t issue_slots = 1;
-  uint8_t special_results = 0;  // for each active lane
   alignas(8) std::byte option_bytes[24] = {};
 
   // Each family of instructions keeps its modifiers in a small struct of its own.

@@ -1,6 +1,7 @@
 // A kernel's attributes and occupancy.
 #include <algorithm>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/driver/limits.h"
 #include "emulator/driver/state.h"
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/driver/limits.h"
 #include "emulator/driver/state.h"
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/code/kernel.h"
 
 struct CUfunc_st;

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <string_view>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/driver/limits.h"
 #include "emulator/driver/state.h"
 

@@ -1,6 +1,7 @@
 // cp.async, and the groups of both it and the bulk copies (PTX ISA 9.7.9.25).
 #include <cstring>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/text.h"
 #include "emulator/isa/instruction_set.h"
 #include "emulator/machine/access.h"

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/text.h"
 #include "emulator/isa/float_modes.h"
 #include "emulator/isa/instruction_set.h"

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <functional>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/isa/floatwise.h"
 #include "emulator/isa/instruction_set.h"
 #include "emulator/machine/block.h"
@@ -85,7 +86,7 @@ void decode_arithmetic(Decoder& decoder, Op, bool is_approximate = false) {
   }
   Instruction& instruction = decoder.instruction;
   if (kModifiers & kApproximates) {
-    instruction.special_results = 1;  // IEEE division and square root also start from one
+    instruction.uses_special_function_unit = true;  // IEEE division and square root start there too
     while (kErrorBounds[options.error_bound].mnemonic != decoder.mnemonic()) ++options.error_bound;
   }
   set_float_handler(instruction, handler, options);

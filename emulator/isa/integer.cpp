@@ -81,9 +81,8 @@ void decode_with_carry(Decoder& decoder, bool writes_carry) {
   same_typed_operands(decoder, type, is_product ? 3 : 2);
   if (!is_product) decoder.read_constant(0, type);
   const ptx::Operand carry{.kind = ptx::Operand::Kind::kName, .name = kCarryFlag};
-  const ptx::Operand sink{.kind = ptx::Operand::Kind::kName, .name = "_"};
   decoder.read(name.ends_with('c') ? carry : ptx::Operand{}, ptx::kPred);
-  decoder.write(writes_carry ? carry : sink, ptx::kPred);
+  decoder.write(writes_carry ? carry : ptx::Operand::sink(), ptx::kPred);
   decoder.instruction.set_options(CarryOptions{operation, type});
   if (type.bytes >= 4) decoder.instruction.handler = with_carry;
 }

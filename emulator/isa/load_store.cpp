@@ -17,28 +17,22 @@ struct AccessOptions {
   Ordering ordering;
 };
 
-template <typename Bits>
+// Memory holds `Stored`, which is zero-extended to the register's `Bits`.
+template <typename Bits, typename Stored = Bits>
 void gather(Warp& warp, const Operand& to, const Span& span, size_t skip) {
+  const auto read = [&](int lane) {
+    Stored value;
+    std::memcpy(&value, span.at(lane) + skip, sizeof value);
+    return value;
+  };
   alignas(64) Bits values[kWarpSize];
   if (span.is_uniform) {
-    Bits value;
-    std::memcpy(&value, span.at(0) + skip, sizeof value);
+    const Bits value = read(0);
     for (Bits& lane : values) lane = value;
-  } else if (span.is_dense && span.bytes == sizeof(Bits)) {
+  } else if (sizeof(Stored) == sizeof(Bits) && span.is_dense && span.bytes == sizeof(Bits)) {
     std::memcpy(values, span.at(0), sizeof values);
   } else {
-    for (int lane = 0; lane < kWarpSize; ++lane)
-      std::memcpy(&values[lane], span.at(lane) + skip, sizeof(Bits));
-  }
-  warp.set_row(to, values, span.lanes);
-}
-
-void gather_halves(Warp& warp, const Operand& to, const Span& span, size_t skip) {
-  alignas(64) uint32_t values[kWarpSize];
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    uint16_t value;
-    std::memcpy(&value, span.at(lane) + skip, sizeof value);
-    values[lane] = value;
+    for (int lane = 0; lane < kWarpSize; ++lane) values[lane] = read(lane);
   }
   warp.set_row(to, values, span.lanes);
 }
@@ -59,7 +53,7 @@ Mask load(Warp& warp, const Instruction& instruction, Mask active) {
         continue;
       }
       if (to.bytes == 4 && type.bytes == 2 && type.kind != Type::kSigned) {
-        gather_halves(warp, to, span, 2 * i);
+        gather<uint32_t, uint16_t>(warp, to, span, 2 * i);
         continue;
       }
       for (int lane : Lanes{span.lanes}) {

@@ -146,7 +146,7 @@ void decode_mbarrier(Decoder& decoder) {
   decoder.expect("b64");
   Instruction& instruction = decoder.instruction;
   // An arrival at a peer's barrier cannot return its state.
-  const bool returns_state = operation != kExpect && decoder.peek() && decoder.peek()->name != "_";
+  const bool returns_state = operation != kExpect && decoder.peek() && !decoder.peek()->is_sink();
   if (in_cluster && returns_state) decoder.refuse("with .shared::cluster the result must be _");
   MbarrierOptions options{.reaches_peers = in_cluster ||
                                            (signals && !returns_state && space == Space::kGeneric)};

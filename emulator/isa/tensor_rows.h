@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/machine/tensor_map.h"
 
 namespace kgen::emulator {

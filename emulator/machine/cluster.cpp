@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/text.h"
 #include "emulator/machine/launch.h"
 

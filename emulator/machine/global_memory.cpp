@@ -4,7 +4,7 @@
 #include <new>
 #include <utility>
 
-#include "emulator/base/lanes.h"
+#include "emulator/base/arithmetic.h"
 
 namespace kgen::emulator {
 namespace {

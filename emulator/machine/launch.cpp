@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/pool.h"
 #include "emulator/machine/cluster.h"
 

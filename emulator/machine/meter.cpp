@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/machine/launch.h"
 
 namespace kgen::emulator {

@@ -37,9 +37,7 @@ class Meter {
 
   void count_issue(const Instruction& instruction, Mask active) {
     counters.issue_slots += instruction.issue_slots;
-    if (instruction.special_results) {
-      counters.special_results += uint64_t{instruction.special_results} * std::popcount(active);
-    }
+    if (instruction.uses_special_function_unit) counters.special_results += std::popcount(active);
   }
   void count_tensor_half_cycles(uint32_t halves) { tensor_half_cycles_ += halves; }
   void count_access(const Span& span, Direction direction);

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "emulator/base/lanes.h"
+#include "emulator/base/arithmetic.h"
 
 namespace kgen::emulator {
 

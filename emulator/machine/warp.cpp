@@ -77,11 +77,13 @@ void Warp::fill(const SpecialRegister& special) {
   }
 }
 
+std::string Warp::thread_name(int lane) const {
+  return concat("thread ", index * kWarpSize + lane, " (warp ", index, ")");
+}
+
 Party Warp::party(int lane, std::string_view action, const Instruction& where) const {
-  if (lane < 0) return {concat("warp ", index, block.in_rank(), " ", action), &where};
-  return {concat("thread ", index * kWarpSize + lane, " (warp ", index, ")", block.in_rank(), " ",
-                 action),
-          &where};
+  const std::string who = lane < 0 ? concat("warp ", index) : thread_name(lane);
+  return {concat(who, block.in_rank(), " ", action), &where};
 }
 
 bool Warp::take_turn(int branches, bool may_overtake) {

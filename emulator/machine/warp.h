@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/check/order.h"
 #include "emulator/check/product_registers.h"
 #include "emulator/code/kernel.h"
@@ -64,6 +65,7 @@ class Warp {
   // The lanes' local memories follow each other, each aligned for any access.
   static uint64_t local_stride(uint64_t local_bytes) { return round_up(local_bytes, 16); }
   std::byte* local() { return reinterpret_cast<std::byte*>(local_.data()); }
+  std::string thread_name(int lane) const;  // "thread 33 (warp 1)"
   Party party(int lane, std::string_view action, const Instruction& where) const;  // -1: all lanes
 
   template <typename Bits>

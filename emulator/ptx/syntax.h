@@ -57,6 +57,9 @@ struct Operand {
   uint64_t value = 0;
   std::vector<Operand> items;
 
+  // Stands for a result that is not wanted.
+  static Operand sink() { return {.kind = Kind::kName, .name = "_"}; }
+  bool is_sink() const { return name == sink().name; }
   bool is_number() const {
     return kind == Kind::kInteger || kind == Kind::kFloat32 || kind == Kind::kFloat64;
   }
