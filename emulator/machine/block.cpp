@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "emulator/base/arithmetic.h"
 #include "emulator/base/text.h"
 #include "emulator/machine/cluster.h"
 #include "emulator/machine/launch.h"
@@ -48,7 +49,7 @@ void Block::start(const Dim3& position) {
   index_ = index_in(launch_->config().grid, position);
   position_ = position;
   clock_ = 0;
-  postponed_.reset();
+  postponed_.clear();
   spare_registers = 0;
   has_read_global_flag = is_ordered_with_other_blocks = false;
   std::fill(shared() + kSharedBase, shared() + shared_end_, kGarbage);
@@ -129,7 +130,11 @@ void Block::fail(Hazard kind, std::string_view summary, const std::vector<Party>
 }
 
 void Block::report_later(Hazard kind, std::string_view summary, const std::vector<Party>& parties) {
-  postponed_ = compose(kind, summary, parties);
+  postponed_.push_back(compose(kind, summary, parties));
+}
+
+bool Block::wants_later(Hazard kind, const Instruction& where) const {
+  return wants(kind, where) && std::ranges::count(postponed_, kind, &Report::kind) == 0;
 }
 
 void Block::deliver(Report report) {
@@ -138,7 +143,7 @@ void Block::deliver(Report report) {
 }
 
 void Block::deliver_postponed() {
-  if (postponed_) deliver(*std::exchange(postponed_, std::nullopt));
+  for (Report& report : std::exchange(postponed_, {})) deliver(std::move(report));
 }
 
 }  // namespace kgen::emulator

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -84,10 +83,8 @@ class Block {
   // A read of unwritten memory is most often one half of a race, whose other half is still
   // to come and makes the better report. So this one waits for the end of the block.
   void report_later(Hazard kind, std::string_view summary, const std::vector<Party>& parties);
-  // Like `wants`, for that: a block keeps only its first.
-  bool wants_later(Hazard kind, const Instruction& where) const {
-    return !postponed_ && wants(kind, where);
-  }
+  // Like `wants`, for that: a block keeps the first of each kind, so a warning hides no error.
+  bool wants_later(Hazard kind, const Instruction& where) const;
   void deliver_postponed();
   Report compose(Hazard kind, std::string_view summary, const std::vector<Party>& parties) const;
   std::string in_rank() const;  // " in rank 1", or nothing for a block on its own
@@ -124,8 +121,8 @@ class Block {
   std::array<Region*, 64> recent_regions_{};
 
   uint64_t clock_ = 0;
-  std::vector<uint32_t> warned_;  // for each instruction, a bit for each hazard
-  std::optional<Report> postponed_;
+  std::vector<uint32_t> warned_;   // for each instruction, a bit for each hazard
+  std::vector<Report> postponed_;  // in the order found
 };
 
 }  // namespace kgen::emulator

@@ -273,6 +273,16 @@ TEST_F(Hazards, ASeedShowsUpAWaitWhoseResultIsIgnored) {
   EXPECT_EQ(verdict_of(body, {.threads = 64, .blocks = 200}), "shared-race");
 }
 
+TEST_F(Hazards, AWarningOfUnwrittenMemoryHidesNoLaterReport) {
+  const std::string body = "ld.shared.u32 %r0, [%my_smem];\n ld.global.u32 %r1, [%my_out];";
+  EXPECT_EQ(verdict_of(body), "uninitialized-shared");
+  set("hazards", "uninitialized-shared=warn");
+  EXPECT_EQ(launch(body), CUDA_ERROR_LAUNCH_FAILED);
+  EXPECT_EQ(verdict(), "warning:uninitialized-shared uninitialized-global");
+  set("hazards", "uninitialized-shared=warn,uninitialized-global=warn");
+  EXPECT_EQ(verdict_of(body), "warning:uninitialized-shared warning:uninitialized-global");
+}
+
 TEST_F(Hazards, SeverityIsASetting) {
   const std::string racy = replaced(kExchange, "bar.sync 1;", "");
   EXPECT_EQ(launch(racy, {.threads = 64}), CUDA_ERROR_LAUNCH_FAILED);
