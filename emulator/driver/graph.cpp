@@ -5,49 +5,6 @@
 
 using namespace kgen::emulator;
 
-namespace kgen::emulator {
-namespace {
-
-// Null for the default streams, which never capture.
-std::shared_ptr<CUstream_st> find_stream(CUstream stream) {
-  const bool is_default = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-  return is_default ? nullptr : driver().streams.find(stream);
-}
-
-}  // namespace
-
-void check_stream(CUstream stream) { find_stream(stream); }
-
-bool is_capturing(CUstream stream) {
-  const auto found = find_stream(stream);
-  return found && found->capture;
-}
-
-void enqueue_launch(CUstream stream, Work work) {
-  if (is_capturing(stream)) return stream->capture->nodes.push_back(std::move(work));
-  auto& unfinished = this_thread().unfinished;
-  auto tail = unfinished.extract(canonical(stream));
-  InFlight after = work(tail ? std::move(tail.mapped().in_flight) : InFlight{});
-  if (!after.until_wait.empty())
-    unfinished[canonical(stream)] = {++driver().num_works, std::move(after)};
-}
-
-void enqueue(CUstream stream, std::function<void()> work) {
-  enqueue_launch(stream, [work = std::move(work)](const InFlight&) {
-    work();
-    return InFlight{};
-  });
-}
-
-void forbid_in_capture(const char* action) {
-  if (driver().captures == 0) return;
-  ++driver().forbidden_calls;
-  throw DriverError{CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-                    concat("cannot ", action, " while a stream is being captured")};
-}
-
-}  // namespace kgen::emulator
-
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   return api_call(Needs::kContext, [&] {
     require(find_stream(stream) != nullptr, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
@@ -65,16 +22,17 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     std::shared_ptr<CUgraph_st> captured = std::exchange(stream->capture, nullptr);
     --driver().captures;
     out(graph) = nullptr;
-    require(stream->forbidden_calls_before == driver().forbidden_calls,
-            CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "a call during the capture spoilt it");
+    require(!stream->is_capture_spoilt(), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+            "a call during the capture spoilt it");
     *graph = driver().graphs.add(std::move(captured), current_context());
   });
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return api_call(Needs::kInit, [&] {
-    out(status) =
-        is_capturing(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    out(status) = !is_capturing(stream)         ? CU_STREAM_CAPTURE_STATUS_NONE
+                  : stream->is_capture_spoilt() ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                                : CU_STREAM_CAPTURE_STATUS_ACTIVE;
   });
 }
 

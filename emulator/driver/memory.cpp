@@ -15,8 +15,8 @@ struct DeviceBytes {
 
   DeviceBytes(CUdeviceptr address, uint64_t bytes)
       : allocation(driver().memory.near(address)), bytes(bytes) {
-    require_value(allocation && allocation->contains(address, bytes), "the ", bytes, " bytes at ",
-                  Hex{address}, " are not within one allocation");
+    require_value(allocation && allocation->extent().contains(address, bytes), "the ", bytes,
+                  " bytes at ", Hex{address}, " are not within one allocation");
     offset = address - allocation->address;
   }
 
@@ -106,8 +106,8 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
   return api_call(Needs::kContext, [&] {
     const auto allocation = driver().memory.near(address);
-    require(allocation && allocation->contains(address, 1), CUDA_ERROR_NOT_FOUND, Hex{address},
-            " is in no allocation");
+    require(allocation && allocation->extent().contains(address, 1), CUDA_ERROR_NOT_FOUND,
+            Hex{address}, " is in no allocation");
     if (base) *base = allocation->address;
     if (bytes) *bytes = allocation->bytes;
   });
@@ -116,6 +116,7 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr addr
 // Good for copies only: kernels cannot reach host memory.
 CUresult cuMemAllocHost(void** pointer, size_t bytes) {
   return api_call(Needs::kContext, [&] {
+    forbid_in_capture("allocate host memory");
     void*& result = out(pointer);
     const auto pages = std::make_shared<Pages>(bytes);
     result = driver().host_buffers.add({pages, pages->data()}, current_context());
@@ -127,8 +128,10 @@ CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned int) {
 }
 
 CUresult cuMemFreeHost(void* pointer) {
-  return api_call(Needs::kContext,
-                  [&] { driver().host_buffers.remove(static_cast<std::byte*>(pointer)); });
+  return api_call(Needs::kContext, [&] {
+    forbid_in_capture("free host memory");
+    driver().host_buffers.remove(static_cast<std::byte*>(pointer));
+  });
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {

@@ -39,6 +39,9 @@ struct CUgraphExec_st {
 struct CUstream_st {
   std::shared_ptr<CUgraph_st> capture;  // while it is being captured
   int forbidden_calls_before = 0;
+
+  ~CUstream_st();  // ends its capture
+  bool is_capture_spoilt() const;
 };
 
 struct CUevent_st {
@@ -170,8 +173,10 @@ ThreadState& this_thread();
 CUcontext current_context();  // null if there is none
 
 void check_device(CUdevice device);
-void check_stream(CUstream stream);
 
+// Null for the default streams, which never capture. Throws if the handle is stale.
+std::shared_ptr<CUstream_st> find_stream(CUstream stream);
+void check_stream(CUstream stream);
 bool is_capturing(CUstream stream);
 // Does the work now, or adds it to the graph that the stream is capturing.
 void enqueue_launch(CUstream stream, Work work);

@@ -1,10 +1,59 @@
 // Streams and events. All work is done by the time its call returns, so there is never a wait:
 // waiting only tells the hazard checks that no launch is in flight.
+#include <utility>
+
 #include "emulator/driver/state.h"
+
+namespace kgen::emulator {
+
+std::shared_ptr<CUstream_st> find_stream(CUstream stream) {
+  const bool is_default = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  return is_default ? nullptr : driver().streams.find(stream);
+}
+
+void check_stream(CUstream stream) { find_stream(stream); }
+
+bool is_capturing(CUstream stream) {
+  const auto found = find_stream(stream);
+  return found && found->capture;
+}
+
+void enqueue_launch(CUstream stream, Work work) {
+  if (is_capturing(stream)) return stream->capture->nodes.push_back(std::move(work));
+  auto& unfinished = this_thread().unfinished;
+  auto tail = unfinished.extract(canonical(stream));
+  InFlight after = work(tail ? std::move(tail.mapped().in_flight) : InFlight{});
+  if (!after.until_wait.empty())
+    unfinished[canonical(stream)] = {++driver().num_works, std::move(after)};
+}
+
+void enqueue(CUstream stream, std::function<void()> work) {
+  enqueue_launch(stream, [work = std::move(work)](const InFlight&) {
+    work();
+    return InFlight{};
+  });
+}
+
+void forbid_in_capture(const char* action) {
+  if (driver().captures == 0) return;
+  ++driver().forbidden_calls;
+  throw DriverError{CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                    concat("cannot ", action, " while a stream is being captured")};
+}
+
+}  // namespace kgen::emulator
 
 using namespace kgen::emulator;
 
 using Timer = std::chrono::steady_clock;
+
+CUstream_st::~CUstream_st() {
+  if (capture) --driver().captures;
+}
+
+bool CUstream_st::is_capture_spoilt() const {
+  return forbidden_calls_before != driver().forbidden_calls;
+}
 
 CUresult cuStreamCreate(CUstream* stream, unsigned int flags) {
   return api_call(Needs::kContext, [&] {
@@ -21,7 +70,6 @@ CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned int flags, int) {
 
 CUresult cuStreamDestroy(CUstream stream) {
   return api_call(Needs::kInit, [&] {
-    if (is_capturing(stream)) --driver().captures;
     driver().streams.remove(stream);
     this_thread().unfinished.erase(stream);
   });

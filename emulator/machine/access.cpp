@@ -15,20 +15,7 @@ const char* space_name(Space space) {
                                   : "global";
 }
 
-// The valid addresses are [begin, end); there are none around a wild pointer.
-struct Extent {
-  uint64_t begin = 0;
-  uint64_t end = 0;
-
-  bool contains(uint64_t address, uint64_t bytes) const {
-    return address >= begin && address <= end && bytes <= end - address;
-  }
-};
-
-Extent extent_of(const Region* region) {
-  if (!region) return {};
-  return {region->allocation->address, region->allocation->address + region->allocation->bytes};
-}
+Extent extent_of(const Region* region) { return region ? region->allocation->extent() : Extent{}; }
 
 [[noreturn, gnu::cold, gnu::noinline]] void fail_access(const Warp& warp,
                                                         const Instruction& instruction, int lane,

@@ -23,6 +23,16 @@ inline constexpr uint8_t kLowHalf = 1, kHighHalf = 2, kBothHalves = 3;
 
 inline uint8_t half_at(uint64_t offset) { return offset & 2 ? kHighHalf : kLowHalf; }
 
+// The valid addresses are [begin, end); there are none around a wild pointer.
+struct Extent {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+
+  bool contains(uint64_t address, uint64_t bytes) const {
+    return address >= begin && address <= end && bytes <= end - address;
+  }
+};
+
 class Allocation {
  public:
   Allocation(uint64_t address, uint64_t bytes, const void* owner)
@@ -37,9 +47,7 @@ class Allocation {
   const void* const owner;
   Pages pages;
 
-  bool contains(uint64_t start, uint64_t length) const {
-    return start - address <= bytes && length <= bytes - (start - address);
-  }
+  Extent extent() const { return {address, address + bytes}; }
 
   void mark_written(uint64_t offset, uint64_t length);
   // For each 32-bit word, the halves that have been written; null when all of them have.

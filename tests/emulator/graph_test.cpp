@@ -42,9 +42,11 @@ TEST_F(Graph, RunsNothingUntilItIsLaunchedAndThenReadsMemoryAfresh) {
 
 TEST_F(Graph, WaitingAllocatingOrFreeingSpoilsACapture) {
   CUdeviceptr address = 0;
+  void* host = nullptr;
   const std::function<CUresult()> calls[] = {
-      [] { return cuCtxSynchronize(); }, [&] { return cuStreamSynchronize(stream_); },
-      [&] { return cuMemAlloc(&address, 4); }, [&] { return cuMemFree(in); }};
+      [] { return cuCtxSynchronize(); },        [&] { return cuStreamSynchronize(stream_); },
+      [&] { return cuMemAlloc(&address, 4); },  [&] { return cuMemFree(in); },
+      [&] { return cuMemAllocHost(&host, 4); }, [&] { return cuMemFreeHost(host); }};
   for (const auto& call : calls) {
     must(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
     EXPECT_EQ(call(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
@@ -53,6 +55,21 @@ TEST_F(Graph, WaitingAllocatingOrFreeingSpoilsACapture) {
   }
   EXPECT_EQ(cuStreamBeginCapture(nullptr, CU_STREAM_CAPTURE_MODE_GLOBAL),
             CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+}
+
+TEST_F(Graph, ACaptureEndsWithItsStream) {
+  must(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  must(cuStreamDestroy(stream_));
+  EXPECT_EQ(cuMemFree(out), CUDA_SUCCESS);
+}
+
+TEST_F(Graph, ACaptureEndsWithItsContext) {
+  CUcontext context;
+  must(cuCtxCreate(&context, nullptr, 0, 0));
+  must(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
+  must(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  must(cuCtxDestroy(context));
+  EXPECT_EQ(cuMemFree(out), CUDA_SUCCESS);
 }
 
 }  // namespace
