@@ -1,11 +1,10 @@
 // Modules. All of the PTX is decoded as it loads, so what the emulator lacks is refused at once.
-#include <cstdio>
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <iterator>
 
 #include "emulator/code/builder.h"
-#include "emulator/driver/limits.h"
 #include "emulator/driver/state.h"
 #include "emulator/isa/instruction_set.h"
 
@@ -91,17 +90,27 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 // Of the options, only the logs mean anything here.
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned int num_options,
                             CUjit_option* options, void** values) {
+  const CUresult checked = api_call(Needs::kNothing, [&] {
+    require_value(num_options == 0 || (options && values), "the options or their values are null");
+  });
+  if (checked != CUDA_SUCCESS) return checked;
   const CUresult result = cuModuleLoadData(module, image);
+  const auto value_of = [&](CUjit_option option) {
+    const CUjit_option* found = std::find(options, options + num_options, option);
+    return found == options + num_options ? nullptr : &values[found - options];
+  };
+  // The size option brings the buffer's capacity, and takes back the length of the log.
   const auto write_log = [&](CUjit_option buffer_option, CUjit_option size_option,
-                             const char* text) {
-    char* buffer = nullptr;
-    size_t size = 0;
-    for (unsigned int i = 0; i < num_options; ++i) {
-      if (options[i] == buffer_option) buffer = static_cast<char*>(values[i]);
-      if (options[i] == size_option)
-        size = static_cast<unsigned int>(reinterpret_cast<uintptr_t>(values[i]));
-    }
-    if (buffer) std::snprintf(buffer, size, "%s", text);
+                             std::string_view text) {
+    void** buffer = value_of(buffer_option);
+    void** size = value_of(size_option);
+    if (!buffer || !*buffer || !size) return;
+    const auto capacity = static_cast<unsigned int>(reinterpret_cast<uintptr_t>(*size));
+    if (capacity == 0) return;
+    char* log = static_cast<char*>(*buffer);
+    const size_t length = text.copy(log, capacity - 1);
+    log[length] = '\0';
+    *size = reinterpret_cast<void*>(length);
   };
   write_log(CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, "");
   write_log(CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
@@ -114,7 +123,8 @@ CUresult cuModuleLoad(CUmodule* module, const char* path) {
     CUmodule& result = out(module);
     require_value(path != nullptr, "the path is null");
     std::ifstream file(path, std::ios::binary);
-    require(file.is_open(), CUDA_ERROR_FILE_NOT_FOUND, "cannot open ", path);
+    file.peek();  // a directory opens, but cannot be read
+    require(!file.fail(), CUDA_ERROR_FILE_NOT_FOUND, "cannot read ", path);
     result = load(std::string(std::istreambuf_iterator<char>(file), {}).c_str());
   });
 }

@@ -6,6 +6,7 @@ kgen_test(emulator_test
     cuda_source_test.cpp
     dependent_launch_test.cpp
     driver_test.cpp
+    entry_point_test.cpp
     graph_test.cpp
     half_test.cpp
     hazard_test.cpp
