@@ -1,16 +1,11 @@
-// Both ends of the conversation with the worker process. Requests and replies are CBOR maps; an
-// empty message is the worker's sign of life during a long request, after which the ordinary time
-// limit applies.
+// Both ends of the conversation with the worker process.
 #include "tuner/gpu/worker.h"
 
-#include <sys/prctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <cstring>
 #include <deque>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -74,36 +69,8 @@ Tensors decode_tensors(const json& list) {
   return tensors;
 }
 
-[[noreturn]] void throw_reported(const json& reply) {
-  const std::string message = reply.at("message");
-  if (reply.at("error") == "kernel") throw KernelError(message);
-  if (reply.at("error") == "machine") throw MachineError(message);
-  throw InternalError("in the worker process: " + message);
-}
-
 class Server {
  public:
-  void serve() {
-    while (const std::optional<Bytes> request = channel_.receive()) {
-      channel_.send(json::to_cbor(answer_or_report(json::from_cbor(*request))));
-    }
-  }
-
- private:
-  json answer_or_report(const json& request) {
-    try {
-      return answer(request);
-    } catch (const KernelError& error) {
-      return {{"error", "kernel"}, {"message", error.what()}};
-    } catch (const MachineError& error) {
-      return {{"error", "machine"}, {"message", error.what()}};
-    } catch (const std::bad_alloc&) {
-      return {{"error", "machine"}, {"message", "the host has too little memory for the tensors"}};
-    } catch (const std::exception& error) {
-      return {{"error", "internal"}, {"message", error.what()}};
-    }
-  }
-
   json answer(const json& request) {
     if (!context_) context_.emplace(runtime::Driver::open_gpu(), request.at("ordinal").get<int>());
     const Bytes& bytes = request.at("programs").get_binary();
@@ -115,12 +82,13 @@ class Server {
     if (action == "time") return time(programs, request.at("trials"));
     const Tensors tensors = draw_tensors(request.at("recipes").get<std::vector<TensorRecipe>>());
     if (action == "run") {
-      channel_.send({});
+      send_sign_of_life();
       return {{"outputs", encode_tensors(run_program(*context_, programs.at(0), tensors))}};
     }
     return set_expected(programs, tensors, request);
   }
 
+ private:
   json set_expected(std::span<const Program> programs, const Tensors& tensors,
                     const json& request) {
     expected_.reset();
@@ -139,7 +107,7 @@ class Server {
 
   json check(const Program& program, const Tolerance& tolerance) {
     Runner(program, operands_.value()).run_on_poison();
-    channel_.send({});
+    send_sign_of_life();
     const Comparison comparison = expected_.value().compare(tolerance);
     json reply = {{"deviation", comparison.error},
                   {"max_absolute", comparison.max_absolute_error},
@@ -154,10 +122,9 @@ class Server {
     for (const Program& program : programs) {
       order.push_back(&runners.emplace_back(program, operands_.value()));
     }
-    return {{"samples", time_runners(*context_, order, trials, [&] { channel_.send({}); })}};
+    return {{"samples", time_runners(*context_, order, trials, send_sign_of_life)}};
   }
 
-  Channel channel_{STDIN_FILENO};
   std::optional<runtime::Context> context_;
   std::optional<Operands> operands_;
   std::optional<ExpectedOutputs> expected_;
@@ -166,47 +133,29 @@ class Server {
 }  // namespace
 
 GpuWorker::GpuWorker(int ordinal, WorkerOptions options)
-    : ordinal_(ordinal), options_(std::move(options)) {}
+    : ordinal_(ordinal), options_(std::move(options)), process_(options_.kgen, kWorkerCommand) {}
 
-Bytes GpuWorker::call(const Bytes& request, double time_limit_s) {
-  if (!process_) {
-    process_.emplace(options_.kgen);
-    has_expected_ = false;
-  }
-  try {
-    const Channel& channel = process_->channel();
-    channel.send(request);
-    while (channel.wait(time_limit_s)) {
-      std::optional<Bytes> reply = channel.receive();
-      if (!reply) throw KernelError("the worker process " + process_->stop());
-      if (reply->empty()) {
-        time_limit_s = options_.time_limit_s;
-        continue;
-      }
-      if (const json map = json::from_cbor(*reply); map.contains("error")) throw_reported(map);
-      return std::move(*reply);
-    }
-    throw KernelError(kgen::format("it hung: the GPU gave no answer in {:g} s", time_limit_s));
-  } catch (...) {
-    process_.reset();
-    throw;
-  }
+GpuWorker::~GpuWorker() = default;
+
+json GpuWorker::call(const json& request, double first_limit_s) {
+  if (!process_.is_running()) has_expected_ = false;
+  return process_.call(request, first_limit_s, options_.time_limit_s);
 }
 
 void GpuWorker::send_expected() {
-  call(expected_request_, set_up_limit_s(options_));
+  KGEN_CHECK(expected_request_, "no outputs are expected yet");
+  call(*expected_request_, set_up_limit_s(options_));
   has_expected_ = true;
 }
 
-Bytes GpuWorker::call_with_expected(const Bytes& request) {
-  if (!process_ || !has_expected_) send_expected();
+json GpuWorker::call_with_expected(const json& request) {
+  if (!process_.is_running() || !has_expected_) send_expected();
   return call(request, options_.time_limit_s);
 }
 
 Tensors GpuWorker::run(const Program& program, std::span<const TensorRecipe> recipes) {
   const json request = drawing_request("run", ordinal_, {&program, 1}, recipes);
-  const Bytes reply = call(json::to_cbor(request), set_up_limit_s(options_));
-  return decode_tensors(json::from_cbor(reply).at("outputs"));
+  return decode_tensors(call(request, set_up_limit_s(options_)).at("outputs"));
 }
 
 void GpuWorker::set_expected(std::span<const Program> programs,
@@ -215,20 +164,20 @@ void GpuWorker::set_expected(std::span<const Program> programs,
   const std::string& cubin = comparison_cubin(programs.front().architecture);
   request["comparison"] = to_binary(std::as_bytes(std::span(cubin)));
   request["stability_limit"] = stability_limit;
-  expected_request_ = json::to_cbor(request);
+  expected_request_ = std::make_unique<json>(std::move(request));
   send_expected();
 }
 
 Comparison GpuWorker::check(const Program& program, const Tolerance& tolerance) {
   json request = make_request("check", ordinal_, {&program, 1});
   request["tolerance"] = tolerance;
-  const json reply = json::from_cbor(call_with_expected(json::to_cbor(request)));
+  const json reply = call_with_expected(request);
   Comparison comparison{.error = reply.at("deviation"),
                         .max_absolute_error = reply.at("max_absolute"),
                         .unstable_share = reply.at("unstable_share")};
   if (reply.contains("failure")) {
     comparison.failure = reply.at("failure");
-    process_.reset();  // a wrong kernel may have written over the inputs too
+    process_.stop();  // a wrong kernel may have written over the inputs too
   }
   return comparison;
 }
@@ -236,12 +185,12 @@ Comparison GpuWorker::check(const Program& program, const Tolerance& tolerance) 
 std::vector<Samples> GpuWorker::time(std::span<const Program> programs, int trials) {
   json request = make_request("time", ordinal_, programs);
   request["trials"] = trials;
-  return json::from_cbor(call_with_expected(json::to_cbor(request))).at("samples");
+  return call_with_expected(request).at("samples");
 }
 
 void serve_as_worker() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive an interrupted kgen
-  Server().serve();
+  Server server;
+  serve_requests([&](const json& request) { return server.answer(request); });
 }
 
 }  // namespace kgen::tuner

@@ -3,7 +3,8 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,9 @@
 
 namespace kgen::tuner {
 
+// `kgen gpu-worker` is the child.
+inline constexpr const char* kWorkerCommand = "gpu-worker";
+
 struct WorkerOptions {
   std::filesystem::path kgen = "/proc/self/exe";
   double time_limit_s = 60;  // for one check or one trial
@@ -25,6 +29,7 @@ struct WorkerOptions {
 class GpuWorker {
  public:
   GpuWorker(int ordinal, WorkerOptions options);
+  ~GpuWorker();
 
   void set_time_limit(double seconds) { options_.time_limit_s = seconds; }
 
@@ -39,14 +44,14 @@ class GpuWorker {
   std::vector<Samples> time(std::span<const runtime::Program> programs, int trials);
 
  private:
-  Bytes call(const Bytes& request, double time_limit_s);
+  nlohmann::json call(const nlohmann::json& request, double first_limit_s);
   void send_expected();
-  Bytes call_with_expected(const Bytes& request);
+  nlohmann::json call_with_expected(const nlohmann::json& request);
 
   int ordinal_;
   WorkerOptions options_;
-  Bytes expected_request_;  // to be sent again to each fresh process
-  std::optional<WorkerProcess> process_;
+  std::unique_ptr<nlohmann::json> expected_request_;  // to be sent again to each fresh process
+  WorkerProcess process_;
   bool has_expected_ = false;  // this process
 };
 

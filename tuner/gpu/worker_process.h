@@ -1,30 +1,40 @@
-// A child process that is spoken to over a channel, and can be killed whatever it is doing.
+// A child process that answers requests, and can be killed whatever it is doing.
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
-#include <string>
 
 #include "support/process.h"
 #include "tuner/gpu/channel.h"
 
 namespace kgen::tuner {
 
-// `kgen gpu-worker` is the usual child. A child finds its channel as its standard input.
-inline constexpr const char* kWorkerCommand = "gpu-worker";
-
 class WorkerProcess {
  public:
-  explicit WorkerProcess(const std::filesystem::path& kgen, const char* command = kWorkerCommand);
+  // The child is `kgen COMMAND`. A call starts one if none is running.
+  WorkerProcess(std::filesystem::path kgen, const char* command);
 
-  const Channel& channel() const { return *channel_; }
+  bool is_running() const { return process_.has_value(); }
+  void stop();
 
-  // Kills it if it still runs, and says how it ended: "was killed by signal 11 (...)".
-  std::string stop() { return process_->kill().text(); }
+  // The child has `first_limit_s` for its reply or a sign of life, and `later_limit_s` after each
+  // sign. Throws what the child threw, or KernelError if it dies or hangs, and then it is stopped.
+  nlohmann::json call(const nlohmann::json& request, double first_limit_s, double later_limit_s);
 
  private:
+  void start();
+  nlohmann::json await_reply(double first_limit_s, double later_limit_s);
+
+  std::filesystem::path kgen_;
+  const char* command_;
   std::optional<Channel> channel_;
   std::optional<Process> process_;
 };
+
+// The child's side. It serves until its parent stops it or ends.
+void serve_requests(const std::function<nlohmann::json(const nlohmann::json&)>& answer);
+void send_sign_of_life();
 
 }  // namespace kgen::tuner

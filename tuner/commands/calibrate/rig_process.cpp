@@ -1,17 +1,13 @@
-// Both ends of the conversation. Requests and replies are CBOR maps, and an empty message says that
-// one more trial is over.
+// Both ends of the conversation. The child gives a sign of life after each trial.
 #include "tuner/commands/calibrate/rig_process.h"
 
-#include <sys/prctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "codegen/nvrtc/compile.h"
-#include "support/error.h"
 #include "tuner/commands/calibrate/rig.h"
 #include "tuner/commands/calibrate/suite.h"
 
@@ -31,20 +27,6 @@ constexpr double kLeastOpeningS = 120;  // starting CUDA may take longer than an
 
 class RigServer {
  public:
-  void serve() {
-    while (const std::optional<Bytes> request = channel_.receive()) {
-      json reply;
-      try {
-        reply = answer(json::from_cbor(*request));
-      } catch (const std::exception& error) {
-        reply = {{"error", error.what()},
-                 {"is_of_machine", dynamic_cast<const MachineError*>(&error) != nullptr}};
-      }
-      channel_.send(json::to_cbor(reply));
-    }
-  }
-
- private:
   json answer(const json& request) {
     if (!rig_) return open(request);
     const Bytes& bytes = request.at("image").get_binary();
@@ -59,6 +41,7 @@ class RigServer {
     return reply;
   }
 
+ private:
   json open(const json& request) {
     const Chip chip = request.at("chip");
     if (request.at("is_gpu")) {
@@ -69,11 +52,10 @@ class RigServer {
       context_.emplace(emulator);
     }
     suite_ = make_suite(chip);
-    rig_.emplace(*context_, chip, [this] { channel_.send({}); });
+    rig_.emplace(*context_, chip, tuner::send_sign_of_life);
     return json::object();
   }
 
-  tuner::Channel channel_{STDIN_FILENO};
   std::optional<runtime::Context> context_;
   std::optional<Rig> rig_;
   std::vector<Benchmark> suite_;
@@ -81,8 +63,11 @@ class RigServer {
 
 }  // namespace
 
-RigProcess::RigProcess(tuner::Device device, const Chip& chip, tuner::WorkerOptions options)
-    : device_(std::move(device)), chip_(chip), options_(std::move(options)) {}
+RigProcess::RigProcess(tuner::Device device, const Chip& chip, const tuner::WorkerOptions& options)
+    : device_(std::move(device)),
+      chip_(chip),
+      time_limit_s_(options.time_limit_s),
+      process_(options.kgen, kRigCommand) {}
 
 Bytes RigProcess::image_of(const Kernel& kernel) const {
   const auto& code = codegen::nvrtc::compile(kernel.name, kernel.source, chip_.compute_capability);
@@ -90,45 +75,25 @@ Bytes RigProcess::image_of(const Kernel& kernel) const {
   return {image.begin(), image.end()};
 }
 
-Bytes RigProcess::call(const Bytes& request, double time_limit_s) {
-  const tuner::Channel& channel = process_->channel();
-  channel.send(request);
-  std::optional<Bytes> reply = Bytes();
-  while (reply && reply->empty() && channel.wait(time_limit_s)) reply = channel.receive();
-  const json answer = reply && !reply->empty() ? json::from_cbor(*reply) : json();
-  if (answer.is_object() && !answer.contains("error")) return std::move(*reply);
-
-  const std::string ending = process_->stop();
-  process_.reset();
-  if (!reply) throw KernelError("its process " + ending);
-  if (reply->empty())
-    throw KernelError(kgen::format("it hung: no answer came in {:g} s", time_limit_s));
-  const std::string message = answer.at("error");
-  if (answer.at("is_of_machine")) throw MachineError(message);
-  throw KernelError(message);
-}
-
 void RigProcess::start() {
   const json fill = {{"image", json::binary(image_of(fill_kernel()))}};
-  process_.emplace(options_.kgen, kRigCommand);
-  call(json::to_cbor(
-           {{"chip", chip_}, {"is_gpu", device_.is_gpu()}, {"ordinal", device_.gpu.ordinal}}),
-       std::max(options_.time_limit_s, kLeastOpeningS));
-  call(json::to_cbor(fill), options_.time_limit_s);
+  process_.call({{"chip", chip_}, {"is_gpu", device_.is_gpu()}, {"ordinal", device_.gpu.ordinal}},
+                std::max(time_limit_s_, kLeastOpeningS), time_limit_s_);
+  process_.call(fill, time_limit_s_, time_limit_s_);
 }
 
 Timings RigProcess::run(size_t index, const Kernel& kernel, double seconds) {
   const json request = {
       {"index", index}, {"image", json::binary(image_of(kernel))}, {"seconds", seconds}};
-  const json reply = json::from_cbor(call(json::to_cbor(request), options_.time_limit_s));
+  const json reply = process_.call(request, time_limit_s_, time_limit_s_);
   Timings timings{reply.at("rounds"), reply.at("trials")};
   if (reply.contains("power")) timings.power = reply.at("power").get<Power>();
   return timings;
 }
 
 void serve_as_rig() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive an interrupted kgen
-  RigServer().serve();
+  RigServer server;
+  tuner::serve_requests([&](const json& request) { return server.answer(request); });
 }
 
 }  // namespace kgen::calibrate

@@ -1,8 +1,7 @@
 // A Rig in a child process, where a kernel that faults or hangs can be killed.
 #pragma once
 
-#include <optional>
-#include <string>
+#include <cstddef>
 
 #include "tuner/base/device.h"
 #include "tuner/commands/calibrate/benchmark.h"
@@ -17,21 +16,20 @@ inline constexpr const char* kRigCommand = "calibrate-worker";
 // the driver refuses. The process is then gone, and `start` must be called again.
 class RigProcess {
  public:
-  RigProcess(tuner::Device device, const Chip& chip, tuner::WorkerOptions options);
+  RigProcess(tuner::Device device, const Chip& chip, const tuner::WorkerOptions& options);
 
-  bool is_running() const { return process_.has_value(); }
+  bool is_running() const { return process_.is_running(); }
   void start();
   // Runs the benchmark that has this index in the chip's suite.
   Timings run(size_t index, const Kernel& kernel, double seconds);
 
  private:
   tuner::Bytes image_of(const Kernel& kernel) const;
-  tuner::Bytes call(const tuner::Bytes& request, double time_limit_s);
 
   tuner::Device device_;
   Chip chip_;
-  tuner::WorkerOptions options_;
-  std::optional<tuner::WorkerProcess> process_;
+  double time_limit_s_;
+  tuner::WorkerProcess process_;
 };
 
 // The child's side: answers requests until the channel ends.
