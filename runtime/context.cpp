@@ -70,11 +70,6 @@ Buffer::Buffer(const Context& context, int64_t bytes) : context_(&context), byte
   memory_ = {context.allocate(bytes), context.driver()->cuMemFree};
 }
 
-Buffer::Buffer(const Context& context, std::span<const float> values)
-    : Buffer(context, static_cast<int64_t>(values.size_bytes())) {
-  upload(values);
-}
-
 Buffer::Buffer(const Context& context, std::string_view bytes)
     : Buffer(context, std::ssize(bytes)) {
   upload_bytes(bytes);
@@ -83,10 +78,6 @@ Buffer::Buffer(const Context& context, std::string_view bytes)
 void Buffer::check_range(int64_t offset_bytes, size_t bytes) const {
   KGEN_CHECK(offset_bytes >= 0 && offset_bytes + static_cast<int64_t>(bytes) <= bytes_,
              "{} bytes at {} lie outside a buffer of {}", bytes, offset_bytes, bytes_);
-}
-
-void Buffer::upload(std::span<const float> values, int64_t offset_bytes) {
-  upload_bytes({reinterpret_cast<const char*>(values.data()), values.size_bytes()}, offset_bytes);
 }
 
 void Buffer::upload_bytes(std::string_view bytes, int64_t offset_bytes) {
@@ -101,12 +92,6 @@ std::string Buffer::download_bytes(int64_t offset_bytes, int64_t count) const {
   return bytes;
 }
 
-void Buffer::download(std::span<float> values, int64_t offset_bytes) const {
-  check_range(offset_bytes, values.size_bytes());
-  if (values.empty()) return;
-  context_->download(values.data(), address() + offset_bytes, values.size_bytes());
-}
-
 void Buffer::fill(uint32_t word) {
   if (bytes_ == 0) return;
   const Driver& driver = context_->driver();
@@ -116,16 +101,27 @@ void Buffer::fill(uint32_t word) {
   upload_bytes(bytes_of(word).substr(0, rest), bytes_ - rest);
 }
 
-Stream::Stream(const Context& context) : context_(&context) {
+LoadedModule::LoadedModule(const Context& context, const std::string& name,
+                           const std::string& image)
+    : context_(&context) {
   const Driver& driver = context.driver();
-  CUstream stream = nullptr;
-  driver.check(driver->cuStreamCreate(&stream, CU_STREAM_DEFAULT), "make a stream");
-  stream_ = {stream, driver->cuStreamDestroy};
+  CUmodule module = nullptr;
+  driver.check(driver->cuModuleLoadData(&module, image.c_str()), "load module " + name);
+  module_ = {module, driver->cuModuleUnload};
 }
 
-void Stream::synchronize() const {
+CUfunction LoadedModule::kernel(const std::string& name, int shared_bytes) const {
   const Driver& driver = context_->driver();
-  driver.check(driver->cuStreamSynchronize(handle()), "finish the stream's work");
+  CUfunction kernel = nullptr;
+  driver.check(driver->cuModuleGetFunction(&kernel, module_.get(), name.c_str()),
+               "find kernel " + name);
+  // Static shared memory counts towards the 48 KiB that need no opt-in, so opt in for any amount.
+  if (shared_bytes > 0) {
+    driver.check(driver->cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                            shared_bytes),
+                 kgen::format("give kernel {} its {} bytes of shared memory", name, shared_bytes));
+  }
+  return kernel;
 }
 
 Event::Event(const Context& context) : context_(&context) {

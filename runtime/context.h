@@ -1,10 +1,9 @@
-// A device's context and what lives in it. The context must outlive its buffers, streams, events
+// A device's context and what lives in it. The context must outlive its buffers, modules, events
 // and programs, and be current on the thread that uses them.
 #pragma once
 
 #include <cstdint>
 #include <new>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -90,16 +89,12 @@ class Owned {
 class Buffer {
  public:
   Buffer(const Context& context, int64_t bytes);
-  Buffer(const Context& context, std::span<const float> values);
   Buffer(const Context& context, std::string_view bytes);
 
   CUdeviceptr address() const { return memory_.get(); }
   int64_t bytes() const { return bytes_; }
 
-  // These are ordered with the work of every Stream, and return when the host's memory is free.
-  void upload(std::span<const float> values, int64_t offset_bytes = 0);
-  void download(std::span<float> values, int64_t offset_bytes = 0) const;
-
+  // These are ordered with the default stream, and return when the host's memory is free.
   void upload_bytes(std::string_view bytes, int64_t offset_bytes = 0);
   std::string download_bytes(int64_t offset_bytes, int64_t count) const;
 
@@ -114,17 +109,17 @@ class Buffer {
   Owned<CUdeviceptr> memory_;
 };
 
-// A stream that is ordered with the default one.
-class Stream {
+class LoadedModule {
  public:
-  explicit Stream(const Context& context);
+  // `image` is a cubin, or for the emulator PTX. `name` is for messages.
+  LoadedModule(const Context& context, const std::string& name, const std::string& image);
 
-  CUstream handle() const { return stream_.get(); }
-  void synchronize() const;
+  // Its launches may ask for up to `shared_bytes` of dynamic shared memory.
+  CUfunction kernel(const std::string& name, int shared_bytes = 0) const;
 
  private:
   const Context* context_;
-  Owned<CUstream> stream_;
+  Owned<CUmodule> module_;
 };
 
 class Event {

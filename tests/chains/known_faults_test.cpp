@@ -152,8 +152,8 @@ TEST_P(KnownFaults, RowsNeedNoAlignmentAndAMisalignedPointerIsRefused) {
   const runtime::Program program = program_of(variants_of(chain("[3, 8]", "neg"))[0]);
   const tuner::Emulation emulation(program, {});
   const runtime::LoadedProgram loaded(emulation.context(), program);
-  const runtime::Buffer input(emulation.context(), Values(25, 1));
-  const runtime::Buffer output(emulation.context(), Values(24));
+  const runtime::Buffer input(emulation.context(), 25 * sizeof(float));
+  const runtime::Buffer output(emulation.context(), 24 * sizeof(float));
   const CUdeviceptr addresses[] = {input.address() + 4, output.address()};
   const auto launch = [&] {
     loaded.launch(runtime::WeightSet(loaded, {}), {3, {addresses, 1}, {addresses + 1, 1}});

@@ -84,7 +84,8 @@ TEST(Headline, LastImageIsRightPastThirtyOneBits) {
   std::vector<CUdeviceptr> addresses;
   for (const runtime::TensorInfo& weight : program.weights) {
     const tuner::HostTensor& tensor = tuner::find_tensor(reference.tensors, weight.name);
-    addresses.push_back(weights.emplace_back(context, tensor.values).address());
+    addresses.push_back(
+        weights.emplace_back(context, encode_elements(tensor.values, weight.type)).address());
   }
   const runtime::WeightSet bound(loaded, addresses);
 
@@ -92,8 +93,9 @@ TEST(Headline, LastImageIsRightPastThirtyOneBits) {
     const runtime::TensorInfo &x = program.inputs.front(), &y = program.outputs.front();
     runtime::Buffer input(context, program.bytes_at(x, batch));
     const runtime::Buffer output(context, program.bytes_at(y, batch));
-    input.upload(tuner::find_tensor(reference.tensors, x.name).values,
-                 program.bytes_at(x, batch - 1));
+    input.upload_bytes(
+        encode_elements(tuner::find_tensor(reference.tensors, x.name).values, x.type),
+        program.bytes_at(x, batch - 1));
 
     std::vector<uint64_t> blocks(grid.blocks(1, 1));
     std::iota(blocks.begin(), blocks.end(), grid.blocks(batch - 1, 1));
@@ -103,7 +105,8 @@ TEST(Headline, LastImageIsRightPastThirtyOneBits) {
     emulation.emulator().select_blocks(nullptr, 0);
 
     tuner::Tensors last = reference.expected;
-    output.download(last.front().values, program.bytes_at(y, batch - 1));
+    last.front().values = decode_elements(
+        output.download_bytes(program.bytes_at(y, batch - 1), program.bytes_at(y, 1)), y.type);
     EXPECT_EQ(tuner::compare(last, reference.expected, reference.tolerance).failure, std::nullopt)
         << "batch " << batch;
   }

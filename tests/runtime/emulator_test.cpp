@@ -7,6 +7,7 @@
 #include "runtime/loaded_program.h"
 #include "runtime/program/program_file.h"
 #include "runtime/weight_set.h"
+#include "support/element_type.h"
 #include "tests/runtime/sample.h"
 #include "tests/testing/errors.h"
 
@@ -21,6 +22,16 @@ std::vector<float> ramp(int64_t count, float first) {
   return values;
 }
 
+std::string encoded(const std::vector<float>& values) {
+  return encode_elements(values, ElementType::kFp32);
+}
+
+Owned<CUstream> make_stream(const Driver& driver) {
+  CUstream stream = nullptr;
+  driver.check(driver->cuStreamCreate(&stream, CU_STREAM_DEFAULT), "make a stream");
+  return {stream, driver->cuStreamDestroy};
+}
+
 class EmulatorTest : public ::testing::Test {
  protected:
   static Driver with_three_sms() {
@@ -31,9 +42,9 @@ class EmulatorTest : public ::testing::Test {
 
   // The caller's tensors are spoilt and freed before the set is used.
   WeightSet bind(const LoadedProgram& program, float first) const {
-    Buffer scale(context, ramp(kColumns, first));
-    Buffer bias(context, ramp(kColumns, -first));
-    WeightSet weights(program, std::vector{scale.address(), bias.address()}, stream.handle());
+    Buffer scale(context, encoded(ramp(kColumns, first)));
+    Buffer bias(context, encoded(ramp(kColumns, -first)));
+    WeightSet weights(program, std::vector{scale.address(), bias.address()}, stream.get());
     scale.fill(0);
     bias.fill(0);
     return weights;
@@ -50,7 +61,7 @@ class EmulatorTest : public ::testing::Test {
 
   std::vector<float> run(const LoadedProgram& program, const WeightSet& weights,
                          int64_t batch) const {
-    const Buffer x(context, ramp(batch * kColumns, 0));
+    const Buffer x(context, encoded(ramp(batch * kColumns, 0)));
     const Buffer y(context, batch * kRowBytes);
     const Buffer workspace(context, program.program().workspace_bytes.at(batch));
     program.launch(weights, {.batch = batch,
@@ -58,14 +69,12 @@ class EmulatorTest : public ::testing::Test {
                              .outputs = std::vector{y.address()},
                              .workspace = workspace.address(),
                              .workspace_bytes = workspace.bytes(),
-                             .stream = stream.handle()});
-    std::vector<float> values(batch * kColumns);
-    y.download(values);
-    return values;
+                             .stream = stream.get()});
+    return decode_elements(y.download_bytes(0, y.bytes()), ElementType::kFp32);
   }
 
   Context context{with_three_sms()};
-  Stream stream{context};
+  Owned<CUstream> stream = make_stream(context.driver());
 };
 
 TEST_F(EmulatorTest, OneProgramServesAnyBatchAndManyWeightSets) {
@@ -119,13 +128,11 @@ TEST_F(EmulatorTest, IsNeverTakenForAGpu) {
 }
 
 TEST_F(EmulatorTest, BuffersCopyAtOffsetsWithinTheirBounds) {
-  Buffer buffer(context, 4 * sizeof(float));
-  buffer.fill(0);
-  buffer.upload(ramp(2, 5), 8);
-  std::vector<float> values(3);
-  buffer.download(values, 4);
-  EXPECT_EQ(values, (std::vector<float>{0, 5, 6}));
-  EXPECT_THROW(buffer.download(values, 8), InternalError);
+  Buffer buffer(context, "abcdef");
+  buffer.fill(0x2e2e2e2e);
+  buffer.upload_bytes("xy", 3);
+  EXPECT_EQ(buffer.download_bytes(2, 4), ".xy.");
+  EXPECT_THROW(buffer.download_bytes(3, 4), InternalError);
   EXPECT_EQ(Buffer(context, 0).address(), 0u);
 }
 

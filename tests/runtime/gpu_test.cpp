@@ -174,9 +174,8 @@ TEST_F(GpuTest, EventsWaitForTheLaterOne) {
 
 TEST_F(GpuTest, TellsAKernelsFaultFromTheMachines) {
   const Context context(Driver::open_gpu());
-  const Stream own(context);
   recorder.synchronize_result = CUDA_ERROR_ILLEGAL_ADDRESS;
-  EXPECT_THROW(own.synchronize(), KernelError);
+  EXPECT_THROW(context.synchronize(), KernelError);
   recorder.synchronize_result = CUDA_ERROR_ECC_UNCORRECTABLE;
   EXPECT_THROW(context.synchronize(), MachineError);
 }

@@ -13,14 +13,16 @@ constexpr int kThreads = 256;
 constexpr int kBlocksOnAnSm = 4;
 constexpr int kLeastThreadElements = 64;
 
+constexpr int number_of(ElementType type) { return static_cast<int>(type); }
+
+static_assert(number_of(ElementType::kFp32) == 0 && number_of(ElementType::kFp16) == 1 &&
+                  number_of(ElementType::kBf16) == 2 && number_of(ElementType::kInt64) == 3 &&
+                  number_of(ElementType::kInt32) == 4 && number_of(ElementType::kBool) == 5 &&
+                  std::size(kElementTypes) == 6,
+              "compare.cuh must list and decode the same types");
+
 int most_blocks(const runtime::Context& context) {
   return kBlocksOnAnSm * context.device().sm_count;
-}
-
-runtime::Owned<CUmodule> load(const runtime::Driver& driver, const std::string& cubin) {
-  CUmodule module = nullptr;
-  driver.check(driver->cuModuleLoadData(&module, cubin.data()), "load the kernels that compare");
-  return {module, driver->cuModuleUnload};
 }
 
 }  // namespace
@@ -55,14 +57,12 @@ class ExpectedOutputs::DevicePairing : public Pairing {
     const runtime::Driver& driver = context.driver();
     CUdeviceptr actual = actual_, expected = expected_.address(), sums = outputs_.sums_.address();
     int64_t count = expected_.bytes() / element_bytes(type_);
-    auto type = static_cast<int>(type_);
+    int type = number_of(type_);
     std::vector<Sums> parts(
         std::clamp<int64_t>(count / kThreads / kLeastThreadElements, 1, most_blocks(context)));
 
-    CUfunction function = nullptr;
+    CUfunction function = outputs_.module_.kernel(kernel);
     void* arguments[] = {&actual, &expected, &count, &parameter, &sums, &type};
-    driver.check(driver->cuModuleGetFunction(&function, outputs_.module_.get(), kernel),
-                 "find a kernel that compares");
     driver.check(driver->cuLaunchKernel(function, parts.size(), 1, 1, kThreads, 1, 1, 0, nullptr,
                                         arguments, nullptr),
                  "compare the outputs");
@@ -90,7 +90,7 @@ ExpectedOutputs::ExpectedOutputs(const runtime::Context& context, const Operands
                                  const std::string& cubin)
     : context_(context),
       operands_(operands),
-      module_(load(context.driver(), cubin)),
+      module_(context, "compare", cubin),
       sums_(context, most_blocks(context) * static_cast<int64_t>(sizeof(Differences))) {
   const runtime::Driver& driver = context.driver();
   for (const Operands::Output& output : operands.outputs()) {

@@ -33,7 +33,7 @@ class ExpectedOutputs {
 
   const runtime::Context& context_;
   const Operands& operands_;
-  runtime::Owned<CUmodule> module_;
+  runtime::LoadedModule module_;
   runtime::Buffer sums_;  // of each block
   std::map<std::string, runtime::Buffer> expected_;
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "runtime/tensor_map.h"
 #include "support/error.h"
 #include "support/quantile.h"
 #include "tuner/judge/protocol.h"
@@ -51,18 +52,9 @@ class Rig::Loaded {
         benchmark_(benchmark),
         stamps_(rig.context_, most_blocks(benchmark) * int64_t{sizeof(Stamps)}),
         start_(rig.context_),
-        stop_(rig.context_) {
-    CUmodule module = nullptr;
-    driver_.check(driver_->cuModuleLoadData(&module, image.c_str()), "load the kernel");
-    module_ = {module, driver_->cuModuleUnload};
-    driver_.check(driver_->cuModuleGetFunction(&kernel_, module, benchmark.kernel.name.c_str()),
-                  "find the kernel");
-    if (benchmark.shared_bytes > 0) {
-      driver_.check(
-          driver_->cuFuncSetAttribute(kernel_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      static_cast<int>(benchmark.shared_bytes)),
-          "give the kernel its shared memory");
-    }
+        stop_(rig.context_),
+        module_(rig.context_, benchmark.kernel.name, image),
+        kernel_(module_.kernel(benchmark.kernel.name, static_cast<int>(benchmark.shared_bytes))) {
     if (benchmark.has_map) encode_map(benchmark.launches.front().arguments);
   }
 
@@ -97,19 +89,16 @@ class Rig::Loaded {
  private:
   // The input as one matrix, in a map of the kind that the tensor kernels use.
   void encode_map(const Arguments& arguments) {
-    constexpr cuuint64_t kPitchBytes = cuuint64_t{4} * kPitchFloats;
-    const cuuint64_t rows = rig_.input_.bytes() / kPitchBytes, bytes = rows * kPitchBytes;
-    const cuuint64_t sizes[] = {kPitchFloats, rows, 1, 1, 1};
-    const cuuint64_t strides_bytes[] = {kPitchBytes, bytes, bytes, bytes};
-    const cuuint32_t box[] = {arguments.row_floats, arguments.rows, 1, 1, 1};
-    constexpr cuuint32_t kEveryElement[] = {1, 1, 1, 1, 1};
-    const bool is_swizzled = arguments.row_floats == hardware::kSwizzleRowFloats;
-    driver_.check(driver_->cuTensorMapEncodeTiled(
-                      &map_, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, std::size(sizes),
-                      reinterpret_cast<void*>(rig_.input_.address()), sizes, strides_bytes, box,
-                      kEveryElement, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                      is_swizzled ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
-                      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+    constexpr int64_t kPitchBytes = int64_t{4} * kPitchFloats;
+    const int64_t rows = rig_.input_.bytes() / kPitchBytes, bytes = rows * kPitchBytes;
+    const runtime::TensorMap recipe{
+        .type = runtime::TensorMap::Type::kTfloat32,
+        .sizes = {{kPitchFloats}, {rows}, {1}, {1}, {1}},
+        .strides_bytes = {kPitchBytes, bytes, bytes, bytes},
+        .box = {static_cast<int>(arguments.row_floats), static_cast<int>(arguments.rows), 1, 1, 1},
+        .swizzle_bytes = arguments.row_floats == hardware::kSwizzleRowFloats ? 128 : 0,
+        .l2_promotion_bytes = 128};
+    driver_.check(runtime::encode_map(driver_, recipe, rig_.input_.address(), /*batch=*/1, map_),
                   "encode the tensor map");
   }
 
@@ -131,8 +120,8 @@ class Rig::Loaded {
   const Benchmark& benchmark_;
   runtime::Buffer stamps_;
   runtime::Event start_, stop_;
-  runtime::Owned<CUmodule> module_;
-  CUfunction kernel_ = nullptr;
+  runtime::LoadedModule module_;
+  CUfunction kernel_;
 };
 
 Rig::Rig(const runtime::Context& context, const Chip& chip, std::function<void()> on_trial)
