@@ -3,6 +3,9 @@
 using kgen::tuner::Differences;
 using kgen::tuner::Moments;
 
+// As the host numbers them, which expected_outputs.cpp asserts.
+enum ElementType : int { kFp32, kFp16, kBf16, kInt64, kInt32, kBool };
+
 // Each merge has a fixed order, so equal tensors give equal sums.
 template <typename Sums, typename Add>
 __device__ void sum(long long count, Sums* of_blocks, Add add) {
@@ -27,29 +30,28 @@ __device__ float integer(const void* tensor, long long i) {
   return marker ? __uint_as_float(marker) : value;
 }
 
-// `type` is an ElementType: fp32, fp16, bf16, int64, int32 or bool.
-__device__ float element(const void* tensor, long long i, int type) {
-  if (type == 0) return static_cast<const float*>(tensor)[i];
-  if (type == 3) return integer<long long>(tensor, i);
-  if (type == 4) return integer<int>(tensor, i);
-  if (type == 5) return integer<unsigned char>(tensor, i);
+__device__ float element(const void* tensor, long long i, ElementType type) {
+  if (type == kFp32) return static_cast<const float*>(tensor)[i];
+  if (type == kInt64) return integer<long long>(tensor, i);
+  if (type == kInt32) return integer<int>(tensor, i);
+  if (type == kBool) return integer<unsigned char>(tensor, i);
   const unsigned short bits = static_cast<const unsigned short*>(tensor)[i];
   if (const unsigned marker = kgen::tuner::marker_of(bits)) return __uint_as_float(marker);
-  float value = __uint_as_float(unsigned{bits} << 16);
-  if (type == 1) asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  float value = __uint_as_float(unsigned{bits} << 16);  // kBf16
+  if (type == kFp16) asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     expected_moments(const void*, const void* expected, long long count, double pivot,
-                     Moments* of_blocks, int type) {
+                     Moments* of_blocks, ElementType type) {
   sum(count, of_blocks,
       [=](Moments& own, long long i) { own.add(element(expected, i, type), pivot); });
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     differences(const void* actual, const void* expected, long long count, double scale,
-                Differences* of_blocks, int type) {
+                Differences* of_blocks, ElementType type) {
   sum(count, of_blocks, [=](Differences& own, long long i) {
     own.add(i, element(actual, i, type), element(expected, i, type), scale);
   });
