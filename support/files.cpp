@@ -174,6 +174,16 @@ bool is_unfinished_write(const fs::path& path) {
   return path.filename().string().starts_with(".kgen-") && path.extension() == ".tmp";
 }
 
+std::error_code why_unwritable(const fs::path& folder) {
+  std::error_code error;
+  fs::path nearest = fs::absolute(folder, error);
+  if (error) return error;
+  while (nearest.has_relative_path() && !fs::exists(nearest, error))
+    nearest = nearest.parent_path();
+  // Only a folder that may be searched has a `.`.
+  return {access((nearest / ".").c_str(), W_OK) == 0 ? 0 : errno, std::generic_category()};
+}
+
 bool is_same_file(const fs::path& one, const fs::path& other) {
   const fs::path first = resolved(one);
   const fs::path second = resolved(other);

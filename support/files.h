@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 namespace kgen {
@@ -39,6 +40,9 @@ void write_file_atomically(const std::filesystem::path& path,
 
 // Whether the name is one that those give to a file that they have not yet renamed.
 bool is_unfinished_write(const std::filesystem::path& path);
+
+// Why no file can be made in the folder, if so. Like a write, it allows for missing folders.
+std::error_code why_unwritable(const std::filesystem::path& folder);
 
 // These two see through links and `..`, and the files need not exist yet. A pipe or a device is
 // the same as nothing, since writing to it replaces nothing.

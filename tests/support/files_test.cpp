@@ -20,6 +20,12 @@ namespace {
 namespace fs = std::filesystem;
 using testing::throws;
 
+TEST(Files, AMissingFolderIsAsWritableAsTheNearestThingAboveIt) {
+  const testing::ScratchDir scratch;
+  EXPECT_FALSE(why_unwritable(scratch / "new/newer"));
+  EXPECT_EQ(why_unwritable(scratch.write("file", "") / "new"), std::errc::not_a_directory);
+}
+
 TEST(Files, ReplacingKeepsLinksModesAndOpenReaders) {
   const testing::ScratchDir scratch;
   const fs::path file = scratch.write("file", "old");

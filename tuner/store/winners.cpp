@@ -1,7 +1,5 @@
 #include "tuner/store/winners.h"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <system_error>
@@ -13,6 +11,7 @@
 #include "hardware/json.h"
 #include "ir/print.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/hash.h"
 #include "tuner/base/identity.h"
 #include "tuner/store/linking.h"
@@ -188,13 +187,7 @@ std::filesystem::path journal_file(const runtime::Cache& cache, const runtime::C
 }
 
 bool is_writable(const std::filesystem::path& cache_directory) {
-  namespace fs = std::filesystem;
-  std::error_code unreadable;
-  fs::path nearest = fs::absolute(cache_directory, unreadable);
-  while (nearest.has_relative_path() && !fs::exists(nearest, unreadable)) {
-    nearest = nearest.parent_path();
-  }
-  return fs::is_directory(nearest, unreadable) && access(nearest.c_str(), W_OK | X_OK) == 0;
+  return !why_unwritable(cache_directory);
 }
 
 void check_writable(const std::filesystem::path& cache_directory) {

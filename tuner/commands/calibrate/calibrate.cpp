@@ -1,11 +1,8 @@
 #include "tuner/commands/calibrate/calibrate.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
-#include <cstring>
+#include <system_error>
 
 #include "codegen/nvrtc/compile.h"
 #include "hardware/catalog.h"
@@ -75,11 +72,10 @@ void check_writable(const fs::path& output) {
   if (fs::is_directory(output, unknown) || !output.has_filename()) {
     throw InputError(kgen::format("{} is a folder; give --output a file's name", output.string()));
   }
-  fs::path folder = fs::absolute(output).parent_path();
-  while (!fs::exists(folder, unknown) && folder.has_relative_path()) folder = folder.parent_path();
-  if (!fs::exists(output, unknown) && access((folder / ".").c_str(), W_OK) != 0) {
+  if (fs::exists(output, unknown)) return;
+  if (const std::error_code error = why_unwritable(fs::absolute(output).parent_path())) {
     throw InputError(kgen::format("cannot write {}: {}; give --output another place",
-                                  output.string(), std::strerror(errno)));
+                                  output.string(), error.message()));
   }
 }
 
