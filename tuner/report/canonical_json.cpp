@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/error.h"
+#include "support/json.h"
 
 namespace kgen::report {
 namespace {
@@ -66,8 +67,7 @@ class Writer {
     } else if (value.is_number()) {
       text_ += number_text(value.get<double>());
     } else {
-      text_ +=
-          value.dump(-1, ' ', false, json::error_handler_t::replace);  // escapes as the RFC does
+      text_ += json_text(value);  // escapes as the RFC does
     }
   }
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <concepts>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
 #include "hardware/json.h"
+#include "support/json.h"
 #include "support/json_integer.h"
 #include "support/nesting.h"
 
@@ -20,9 +20,6 @@ using Parameters = decltype(Record::parameters);
 // is `kOptional` is not written while it is empty or zero, and keeps its default if it is absent.
 
 enum Presence { kRequired, kOptional };
-
-template <typename T, typename Struct>
-concept Is = std::same_as<std::remove_const_t<T>, Struct>;
 
 void members(Is<Attempt> auto& attempt, auto&& visit) {
   visit("variant", attempt.variant, kRequired);
@@ -241,7 +238,7 @@ std::string encode_record(Record record) {
     figures.update(stored);
     stored = std::move(figures);
   }
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_text(json);
 }
 
 std::optional<Record> decode_record(const std::string& text) {

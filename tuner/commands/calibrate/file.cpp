@@ -5,6 +5,7 @@
 
 #include "codegen/nvrtc/library.h"
 #include "hardware/json.h"
+#include "support/json.h"
 #include "tuner/base/identity.h"
 
 namespace kgen::calibrate {
@@ -102,25 +103,21 @@ Json encode_summary(const Calibration& calibration) {
   return object;
 }
 
-std::string dump(const Json& object, int indent = -1) {
-  return object.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
-
 }  // namespace
 
 // Each benchmark takes one line, and not one for each of its hundreds of numbers.
 std::string file_text(const Calibration& calibration) {
-  const std::string summary = dump(encode_summary(calibration), 2);
+  const std::string summary = json_text(encode_summary(calibration), 2);
   return kgen::format("{},\n  \"benchmarks\": [\n    {}\n  ]\n}}\n",
                       summary.substr(0, summary.rfind('\n')),
                       join(calibration.results, ",\n    ",
-                           [](const Result& result) { return dump(encode(result)); }));
+                           [](const Result& result) { return json_text(encode(result)); }));
 }
 
 std::string summary_line(const Calibration& calibration, const std::string& output) {
   Json object = {{"output", output}};
   object.update(encode_summary(calibration));
-  return dump(object) + "\n";
+  return json_text(object) + "\n";
 }
 
 }  // namespace kgen::calibrate
