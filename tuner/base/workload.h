@@ -1,16 +1,14 @@
 // A spec and its graph.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <string>
 
 #include "compiler/spec/spec.h"
 #include "hardware/gpu.h"
 #include "ir/graph.h"
 #include "runtime/program/program.h"
-#include "runtime/tensor_io/tensor_files.h"
-#include "tuner/base/progress.h"
-#include "tuner/check/tensors.h"
 
 namespace kgen::tuner {
 
