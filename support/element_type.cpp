@@ -30,11 +30,12 @@ constexpr TypeRow kTypes[] = {
 
 const TypeRow& row_of(ElementType type) { return kTypes[static_cast<int>(type)]; }
 
-// As a GPU converts: NaN gives 0, and what is out of range the nearest end.
+// As a GPU converts (PTX ISA, `cvt`): what is out of range gives the nearest end, and NaN gives 0,
+// but the least value if the integer has 64 bits.
 template <typename Integer>
 Integer to_integer(float value) {
   using Limits = std::numeric_limits<Integer>;
-  if (std::isnan(value)) return 0;
+  if (std::isnan(value)) return sizeof(Integer) == 8 ? Limits::min() : 0;
   if (value >= static_cast<float>(Limits::max())) return Limits::max();
   return static_cast<Integer>(std::max(value, static_cast<float>(Limits::min())));
 }

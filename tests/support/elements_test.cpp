@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "support/bytes.h"
 #include "support/element_type.h"
 #include "support/memory_format.h"
 
@@ -36,6 +37,18 @@ TEST(ElementType, HasTheBitsAndLimitsOfItsStandard) {
   EXPECT_EQ(round_to(kFp16, -65520), -INFINITY);
   EXPECT_EQ(unit_roundoff(kFp16), 0x1p-11);
   EXPECT_EQ(unit_roundoff(kBf16), 0x1p-8);
+}
+
+TEST(ElementType, MakesIntegersAsCvtDoes) {
+  const auto expect = [](float value, int32_t as_int32, int64_t as_int64) {
+    EXPECT_EQ(load_bytes<int32_t>(encode_elements({&value, 1}, kInt32), 0), as_int32) << value;
+    EXPECT_EQ(load_bytes<int64_t>(encode_elements({&value, 1}, kInt64), 0), as_int64) << value;
+  };
+  expect(-2.75F, -2, -2);
+  expect(0x1p31F, INT32_MAX, int64_t{1} << 31);
+  expect(INFINITY, INT32_MAX, INT64_MAX);
+  expect(-INFINITY, INT32_MIN, INT64_MIN);
+  expect(NAN, 0, INT64_MIN);
 }
 
 TEST(MemoryFormat, ChannelsLastMovesTheChannelsInnermost) {
