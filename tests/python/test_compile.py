@@ -10,6 +10,7 @@ from torch import nn
 
 import kgen
 from kgen import _command
+from kgen._torch.runner import Options
 from tests.python.modules import Lambda, assert_close, block, block_input
 from tests.testing.commands import run
 from tests.testing.paths import SOURCE
@@ -40,6 +41,21 @@ def test_tuning_is_on_request_and_its_winner_is_found_later(commands):
     assert kgen.compile(module, x, tune="30s", emulator=True).report["chosen_by"] == "cache"
     assert kgen.compile(module, x, emulator=True).report["chosen_by"] == "cache"
     assert commands == ["tune", "compile", "compile"]
+
+
+@pytest.mark.parametrize("budget", ["90", "500ms", "1.5s", ".5m", "2.h", "1d", "1e2", "5E-1s"])
+def test_a_budget_of_the_command_is_one_here(budget):
+    assert Options(tune=budget).tune == budget
+    with pytest.raises(kgen.UnsupportedError, match="absent.yaml: cannot read"):
+        _command.run("tune", "absent.yaml", "--device", "emulator", "--budget", budget)
+
+
+@pytest.mark.parametrize("budget", ["s", "0s", "-1", "+1", "1.2.3s", "1 m", "1w", "inf", "1e999"])
+def test_what_the_command_takes_for_no_budget_is_refused_at_once(budget):
+    with pytest.raises(ValueError, match="budget"):
+        Options(tune=budget)
+    with pytest.raises(kgen.UnsupportedError, match="give a time above 0"):
+        _command.run("tune", "absent.yaml", "--device", "emulator", "--budget", budget)
 
 
 def test_other_shapes_numbers_and_structures_are_never_reinterpreted():
@@ -117,6 +133,8 @@ def test_what_cannot_run_is_refused():
         kgen.compile(module, x)
     with pytest.raises(ValueError, match="budget"):
         kgen.compile(module, x, tune="--force")
+    with pytest.raises(ValueError, match="budget"):
+        kgen.compile(module, x, tune=60)
 
     compiled = kgen.compile(module, x, emulator=True)
     with pytest.raises(kgen.UnsupportedError, match=r"give x.contiguous\(\)"):

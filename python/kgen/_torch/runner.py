@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -33,6 +34,13 @@ def check_precision(precision: str) -> None:
         raise ValueError(f"precision is {precision!r}; give 'tf32', 'fp32', 'fp16' or 'bf16'")
 
 
+def _is_budget(text: object) -> bool:
+    """Whether the command's --budget takes it."""
+    time = r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?:ms|s|m|h|d)?"
+    match = re.fullmatch(time, text, re.ASCII) if isinstance(text, str) else None
+    return match is not None and 0 < float(match[1]) < math.inf
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """`kgen.compile` describes them."""
@@ -44,9 +52,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_precision(self.precision)
-        if not isinstance(self.tune, bool) and not re.fullmatch(
-            r"[\d.]+(ms|s|m|h)", str(self.tune)
-        ):
+        if not isinstance(self.tune, bool) and not _is_budget(self.tune):
             raise ValueError(f"tune is {self.tune!r}; give True, or a budget such as '60s'")
 
     def check_device(self, device: torch.device) -> None:
