@@ -19,7 +19,8 @@ DEPENDENT_LAUNCH_MS = 0.0015  # on sm_90, each but the first
 def bound_ms(profiled: dict[str, Any]) -> float:
     counted_ms: float = profiled["counted_ms"]
     later_ms = DEPENDENT_LAUNCH_MS if profiled["architecture"] == "sm_90a" else LAUNCH_MS
-    return counted_ms / BEST_UTILISATION + LAUNCH_MS + later_ms * (len(profiled["kernels"]) - 1)
+    launches: int = sum(kernel.get("passes", 1) for kernel in profiled["kernels"])
+    return counted_ms / BEST_UTILISATION + LAUNCH_MS + later_ms * (launches - 1)
 
 
 def undercounts(explained: dict[str, Any], profiled: dict[str, Any]) -> list[str]:

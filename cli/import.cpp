@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/shared_options.h"
 #include "support/error.h"
+#include "support/json.h"
 #include "tuner/commands/python.h"
 
 namespace kgen::cli {
@@ -27,7 +28,7 @@ ExitStatus import_model(const Arguments& arguments) {
   }
   const auto files = nlohmann::ordered_json::parse(answer);
   Console().print(arguments.has(kJson)
-                      ? files.dump() + "\n"
+                      ? json_text(files) + "\n"
                       : table({{"spec", files.at("spec").get<std::string>()},
                                {"weights", files.at("weights").get<std::string>()}}));
   return kDone;

@@ -6,6 +6,7 @@
 #include "compiler/lowering/filled_in.h"
 #include "ir/cost.h"
 #include "ir/print.h"
+#include "support/json.h"
 #include "tuner/base/identity.h"
 #include "tuner/report/statistics.h"
 #include "tuner/store/linking.h"
@@ -17,9 +18,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // A path or a name need not be valid UTF-8.
-std::string line(const Json& object) {
-  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string line(const Json& object) { return json_text(object) + "\n"; }
 
 Json about(const tuner::Workload& workload) {
   return {{"name", workload.spec.name},
@@ -46,6 +45,8 @@ Json about(const tuner::Workload& workload, const tuner::Tuned& tuned) {
   for (size_t i = 0; i < names.size(); ++i) {
     object["kernels"].push_back(
         {{"name", names[i]}, {"product", name_of(program.launches[i].product)}});
+    if (const std::optional<int>& passes = program.launches[i].passes)
+      object["kernels"].back()["passes"] = *passes;
   }
   object["architecture"] = program.architecture;
   object["variant"] = tuned.record.variant;

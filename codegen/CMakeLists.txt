@@ -8,6 +8,7 @@ kgen_library(
     build.cpp build.h
     footprint.cpp footprint.h
     merge_binds.cpp merge_binds.h
+    prologues.cpp prologues.h
     recipe.cpp recipe.h
     variants.cpp variants.h
   USES codegen/attention codegen/base codegen/device codegen/fusion codegen/kernel codegen/nvrtc codegen/plain

@@ -70,19 +70,16 @@ class Stages {
 class Assembler {
  public:
   explicit Assembler(const Variant& variant)
-      : plan_(*variant.plan), storage_(plan_, *variant.schedule, program) {
+      : plan_(*variant.plan), schedule_(*variant.schedule), storage_(plan_, schedule_, program) {
     const ir::Graph& graph = plan_.graph;
     program.max_batch = max_batch(graph.batch);
     for (size_t i = 0; i < plan_.bind_kernels.size(); ++i) {
-      const ir::Kernel& kernel = plan_.bind_kernels[i];
-      const std::string name = kernel_name(graph, kernel, i, /*at_bind_time=*/true);
-      program.bind_launches.push_back(add(kernel, variant.schedule->bind_kernels[i], name, true));
+      const std::string name = kernel_name(graph, plan_.bind_kernels[i], i, /*at_bind_time=*/true);
+      program.bind_launches.push_back(add(i, name, true));
     }
     for (const KernelSummary& summary : variant.kernels) {
       if (summary.packs) continue;
-      runtime::Launch launch = add(plan_.kernels[summary.number],
-                                   variant.schedule->kernels[summary.number], summary.name, false);
-      program.launches.push_back(std::move(launch));
+      program.launches.push_back(add(summary.number, summary.name, false));
       program.launches.back().product = summary.product;
     }
     for (runtime::Launch& launch : program.launches) {
@@ -94,21 +91,31 @@ class Assembler {
   std::vector<Unit> units;
 
  private:
-  runtime::Launch add(const ir::Kernel& kernel, const ScheduledKernel& scheduled,
-                      const std::string& name, bool at_bind_time) {
+  runtime::Launch add(size_t number, const std::string& name, bool at_bind_time) {
+    const auto& kernels = at_bind_time ? plan_.bind_kernels : plan_.kernels;
+    const auto& schedule = at_bind_time ? schedule_.bind_kernels : schedule_.kernels;
+    const ir::Kernel& kernel = kernels[number];
+    const ScheduledKernel& scheduled = schedule[number];
     const SourceTraits source = scheduled.source->traits();
     const std::string unit_name = source.has_tile() ? name : at_bind_time ? "bind" : "plain";
     auto unit = llvm::find_if(units, [&](const Unit& other) { return other.name == unit_name; });
     if (unit == units.end())
       unit = units.insert(unit, {unit_name, source.has_tile(), source.headers});
 
-    const KernelWriter writer{plan_.graph,  kernel,   scheduled,    name,
-                              at_bind_time, storage_, unit->kernels};
-    unit->fast_math = writer.fast_math();
     MapOps maps;
-    for (const ir::NodeId id : kernel.nodes) {
-      if (const auto* map = plan_.graph[id].as<ir::Map>()) maps[map->op->name] = map->op;
-    }
+    const auto writer_of = [&](size_t i) {
+      for (const ir::NodeId id : kernels[i].nodes) {
+        if (const auto* map = plan_.graph[id].as<ir::Map>()) maps[map->op->name] = map->op;
+      }
+      if (const Layout& layout = schedule[i].layout; layout.is_batched())
+        program.max_batch = std::min(program.max_batch, layout.most_samples());
+      return KernelWriter{plan_.graph,  kernels[i], schedule[i],  name,
+                          at_bind_time, storage_,   unit->kernels};
+    };
+    KernelWriter writer = writer_of(number);
+    std::optional<KernelWriter> prologue;
+    if (source.has_prologue) writer.prologue = &prologue.emplace(writer_of(number - 1));
+    unit->fast_math = writer.fast_math();
     unit->maps.insert(maps.begin(), maps.end());
     const size_t start = unit->kernels.text().size();
     auto [pack, launch] = scheduled.source->write(writer);
@@ -134,14 +141,11 @@ class Assembler {
       launch.bind_code = {map_functions(maps, writer.fast_math()) + as_block_function(text, launch),
                           stages_.add(launch, written)};
     }
-
-    if (const Layout& layout = scheduled.layout; layout.is_batched()) {
-      program.max_batch = std::min(program.max_batch, layout.most_samples());
-    }
     return launch;
   }
 
   const ir::Plan& plan_;
+  const Schedule& schedule_;
   Storage storage_;
   Stages stages_;
 };

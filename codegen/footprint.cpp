@@ -32,11 +32,14 @@ std::vector<Footprint> footprints(const Variant& variant) {
         at_bind_time ? variant.schedule->bind_kernels : variant.schedule->kernels;
     for (size_t i = 0; i < kernels.size(); ++i) {
       const ir::Kernel& kernel = kernels[i];
-      Footprint& footprint =
-          result.emplace_back(Footprint{.name = kernel_name(plan.graph, kernel, i, at_bind_time),
-                                        .at_bind_time = at_bind_time,
-                                        .kernel = &kernel,
-                                        .digits = block_digits(schedule[i].layout)});
+      const bool is_prologue = !at_bind_time && variant.schedule->is_prologue(i);
+      const size_t host = i + is_prologue;
+      Footprint& footprint = result.emplace_back(
+          Footprint{.name = kernel_name(plan.graph, kernels[host], host, at_bind_time),
+                    .at_bind_time = at_bind_time,
+                    .is_prologue = is_prologue,
+                    .kernel = &kernel,
+                    .digits = block_digits(schedule[host].layout)});
       for (const ir::NodeId id : kernel.loads) footprint.loads[id] = storage.home({id});
       for (const ir::NodeId id : kernel.stores) {
         footprint.stores[id] = storage.destinations({id}, at_bind_time).front();

@@ -22,6 +22,7 @@ struct BlockDigit {
 struct Footprint {
   std::string name;  // of its launch
   bool at_bind_time = false;
+  bool is_prologue = false;            // it has the launch and the blocks of the kernel after it
   const ir::Kernel* kernel = nullptr;  // in the variant's plan
   std::vector<BlockDigit> digits;      // at the graph's batch
   std::map<ir::NodeId, runtime::Pointer> loads;

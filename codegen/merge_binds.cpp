@@ -54,9 +54,10 @@ class Merger {
       end_kernel();
     }
     const std::string name = "merged_binds";
-    const std::string source = device_headers({"math", "memory", "reduce", "filter", "panels",
-                                               "direct", "depthwise", "pool", "merged"}) +
-                               code_.text();
+    const std::string source =
+        device_headers({"math", "memory", "reduce", "filter", "panel_layout", "panels", "geometry",
+                        "direct", "depthwise", "pool", "merged"}) +
+        code_.text();
     const nvrtc::Compiled& compiled = nvrtc::compile(name, source, compute_capability);
     return {{name, compiled.cubin, compiled.ptx}, std::move(launches_)};
   }

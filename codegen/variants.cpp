@@ -4,11 +4,13 @@
 #include <llvm/ADT/StringRef.h>
 
 #include <functional>
+#include <list>
 
 #include "codegen/attention/attention_source.h"
 #include "codegen/base/index_range.h"
 #include "codegen/kernel/schedule.h"
 #include "codegen/plain/schedule_plain.h"
+#include "codegen/prologues.h"
 #include "codegen/tensor/tile_space.h"
 #include "hardware/cost_model.h"
 
@@ -18,6 +20,8 @@ namespace {
 // In a variant's name, a layer that has tiles but runs on ordinary threads. Only users ask for
 // that.
 constexpr const char* kNoTile = "plain";
+
+constexpr int kVariantsWithPrologues = 6;  // of a plan
 
 bool needs_a_tile(const ir::Graph& graph, const ir::Kernel& kernel) {
   return kernel.mapped_input || has_reductions(graph, kernel);
@@ -29,9 +33,15 @@ TileSpace tiles_of(const ir::Graph& graph, const ir::Kernel& kernel, const hardw
   return (is_attention(kernel) ? attention_tiles : tile_space)(graph, kernel, gpu);
 }
 
-std::optional<ScheduledKernel> tile_named(const std::string& name, const ir::Graph& graph,
-                                          const ir::Kernel& kernel, const hardware::Gpu& gpu) {
-  if (!is_attention(kernel)) return find_tile(graph, kernel, name, gpu);
+std::optional<ScheduledKernel> tile_named(std::string name, const ir::Plan& plan, size_t number,
+                                          const hardware::Gpu& gpu) {
+  const ir::Graph& graph = plan.graph;
+  const ir::Kernel& kernel = plan.kernels[number];
+  if (!is_attention(kernel)) {
+    const Chunks chunks = Chunks::split_off(name);
+    const std::optional<ScheduledKernel> tiled = find_tile(graph, kernel, name, gpu);
+    return tiled && chunks.count > 1 ? with_prologue(plan, number, *tiled, chunks, gpu) : tiled;
+  }
   for (ScheduledKernel& choice : attention_tiles(graph, kernel, gpu).choices) {
     if (choice.source->traits().tile_name == name) return std::move(choice);
   }
@@ -47,8 +57,11 @@ std::vector<ScheduledKernel> schedule_kernels(const ir::Graph& graph,
   SlotCounts slots;
   for (size_t i = 0; i < kernels.size(); ++i) {
     const ir::Kernel& kernel = kernels[i];
-    const bool is_given = i < tiled.size() && tiled[i];
-    scheduled.push_back(is_given ? *tiled[i] : schedule_plain(graph, kernel, gpu, slots));
+    const auto given = [&](size_t j) { return j < tiled.size() ? tiled[j] : nullptr; };
+    const bool is_prologue = given(i + 1) && given(i + 1)->source->traits().has_prologue;
+    scheduled.push_back(given(i)      ? *given(i)
+                        : is_prologue ? schedule_prologue(graph, kernel, gpu).value()
+                                      : schedule_plain(graph, kernel, gpu, slots));
     slots.merge(slot_counts(graph, kernel, scheduled.back().layout));
   }
   return scheduled;
@@ -62,6 +75,7 @@ Variant make_variant(const std::shared_ptr<const ir::Plan>& plan,
   Variant variant{
       .name = plan->name, .recipe = {plan->name}, .plan = plan, .schedule = schedule, .gpu = gpu};
   for (size_t i = 0; i < plan->kernels.size(); ++i) {
+    if (schedule->is_prologue(i)) continue;
     const ScheduledKernel& scheduled = schedule->kernels[i];
     const std::string name = kernel_name(plan->graph, plan->kernels[i], i);
     const SourceTraits source = scheduled.source->traits();
@@ -73,8 +87,8 @@ Variant make_variant(const std::shared_ptr<const ir::Plan>& plan,
            .number = number,
            .packs = true});
     }
-    variant.kernels.push_back(
-        {name, source.product, scheduled.work, scheduled.compile_effort, number});
+    variant.kernels.push_back({name, source.product, scheduled.work, scheduled.compile_effort,
+                               number, false, source.has_prologue});
     if (!plan->kernels[i].tensor_cores) continue;
     LayerRecipe& layer = variant.recipe.tiles.emplace_back();
     layer.had_choice = i < tiled.size() && tiled[i];
@@ -88,6 +102,19 @@ Variant make_variant(const std::shared_ptr<const ir::Plan>& plan,
   for (KernelSummary& later : llvm::drop_begin(variant.kernels))
     later.work.is_dependent = hardware::has_dependent_launch(gpu);
   return variant;
+}
+
+// Adds the variant again with a prologue wherever one pays, and says whether any does.
+bool add_with_prologues(const std::shared_ptr<const ir::Plan>& plan,
+                        std::vector<const ScheduledKernel*> tiled, const hardware::Gpu& gpu,
+                        VariantSpace& space) {
+  std::list<ScheduledKernel> joined;
+  for (size_t i = 0; i < tiled.size(); ++i) {
+    if (auto kernel = tiled[i] ? with_best_prologue(*plan, i, *tiled[i], gpu) : std::nullopt)
+      tiled[i] = &joined.emplace_back(std::move(*kernel));
+  }
+  if (!joined.empty()) space.variants.push_back(make_variant(plan, tiled, gpu));
+  return !joined.empty();
 }
 
 // A plan may run its layer twice. The n-th variant takes each kernel's n-th best tile, so their
@@ -106,12 +133,15 @@ void add_variants(const ir::Plan& source, const hardware::Gpu& gpu, VariantSpace
         {plan->name + ", " + kernel_name(plan->graph, kernel, i), tiles[i].why_empty});
     if (needs_a_tile(plan->graph, kernel)) return;  // else ordinary threads can run this layer
   }
+  int joined_count = 0;
   for (size_t n = 0; n < count; ++n) {
     std::vector<const ScheduledKernel*> tiled;
     for (const auto& [choices, why_empty] : tiles) {
       tiled.push_back(choices.empty() ? nullptr : &choices[n % choices.size()]);
     }
     space.variants.push_back(make_variant(plan, tiled, gpu));
+    if (joined_count < kVariantsWithPrologues)
+      joined_count += add_with_prologues(plan, tiled, gpu, space);
   }
 }
 
@@ -140,6 +170,8 @@ std::optional<Variant> instantiate(const ir::Plan& plan, const Recipe& recipe,
       scheduled[i] = schedule_attention(plan.graph, kernel, layer.tile, gpu);
     } else if (const std::optional<Tile> tile = Tile::from_parameters(layer.tile)) {
       scheduled[i] = schedule_tile(plan.graph, kernel, *tile, gpu);
+      if (scheduled[i] && tile->has_prologue())
+        scheduled[i] = with_prologue(plan, i, *scheduled[i], tile->chunks, gpu);
     } else if (layer.tile.empty() && !needs_a_tile(plan.graph, kernel)) {
       if (!layer.had_choice) continue;
       scheduled[i] = schedule_plain(plan.graph, kernel, gpu);
@@ -171,7 +203,7 @@ std::optional<Variant> find_variant(std::span<const ir::Plan> plans, const std::
     const ir::Kernel& kernel = plan->kernels[i];
     if (!kernel.tensor_cores) continue;
     const auto [tile_name, rest] = tile_names.split('+');
-    scheduled[i] = tile_named(tile_name.str(), plan->graph, kernel, gpu);
+    scheduled[i] = tile_named(tile_name.str(), *plan, i, gpu);
     if (tile_name == kNoTile && !needs_a_tile(plan->graph, kernel) &&
         !tile_space(plan->graph, kernel, gpu).choices.empty()) {
       scheduled[i] = schedule_plain(plan->graph, kernel, gpu);

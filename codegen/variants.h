@@ -24,6 +24,7 @@ struct KernelSummary {
   double compile_effort = 0;  // see tensor/effort.h
   int number = 0;             // of its kernel in the plan
   bool packs = false;         // it is the launch before that kernel, which packs its filter
+  bool has_prologue = false;  // it also runs the plan's kernel before that one
 };
 
 struct Schedule;  // the tiles and layouts, which only codegen reads

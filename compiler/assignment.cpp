@@ -14,10 +14,10 @@ using ir::NodeId;
 
 Assignment::Assignment(const ir::Graph& graph, const std::set<NodeId>& joined)
     : graph_(graph), nodes_(graph.size()) {
-  find_live_nodes();
-  const std::vector<bool> varies = ir::find_varying(graph);
+  const std::vector<bool> is_live = ir::find_live(graph), varies = ir::find_varying(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!nodes_[id].is_live) continue;
+    nodes_[id].is_live = is_live[id];
+    if (!is_live[id]) continue;
     nodes_[id].varies = varies[id];
     nodes_[id].is_joined = joined.contains(id);
     if (const std::optional<ir::Attention> attention = ir::find_fusable_attention(graph, id)) {
@@ -32,15 +32,6 @@ Assignment::Assignment(const ir::Graph& graph, const std::set<NodeId>& joined)
 
 bool Assignment::is_computed(NodeId id) const {
   return nodes_[id].varies && !graph_[id].is<ir::Input>() && !graph_[id].is<ir::View>();
-}
-
-void Assignment::find_live_nodes() {
-  for (const ir::Output& output : graph_.outputs) nodes_[output.node].is_live = true;
-  for (NodeId id = graph_.size() - 1; id >= 0; --id) {
-    for (const NodeId operand : graph_[id].operands) {
-      nodes_[operand].is_live |= nodes_[id].is_live;
-    }
-  }
 }
 
 // A node comes no earlier than its latest operand.

@@ -32,7 +32,6 @@ class Assignment {
   };
 
   bool is_computed(ir::NodeId id) const;
-  void find_live_nodes();
   void follow_operands(ir::NodeId id);
   void join_readers();
 

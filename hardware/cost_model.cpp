@@ -30,6 +30,15 @@ double miss_share(double distance_bytes, const Gpu& gpu) {
   return (distance_mb - gpu.l2_kept_mb) / (gpu.l2_mb - gpu.l2_kept_mb);
 }
 
+// Pipes never overlap perfectly. Of two variants with one bottleneck, the exposed share also puts
+// first the one with less other work.
+double one_launch_ms(const Work& work, const Gpu& gpu) {
+  const PipeTimes times = price(work, gpu);
+  const double others_ms = std::accumulate(times.ms.begin(), times.ms.end(), -times.busiest_ms());
+  return times.busiest_ms() / gpu.best_utilisation + gpu.exposed_share * others_ms +
+         gpu.launch_us / 1e3;
+}
+
 }  // namespace
 
 const char* name_of(Pipe pipe) {
@@ -79,13 +88,10 @@ double dependent_saving_ms(const Gpu& gpu) {
   return has_dependent_launch(gpu) ? kHiddenShare * gpu.launch_us / 1e3 : 0;
 }
 
-// Pipes never overlap perfectly. Of two variants with one bottleneck, the exposed share also puts
-// first the one with less other work.
 double estimate_ms(const Work& work, const Gpu& gpu) {
-  const PipeTimes times = price(work, gpu);
-  const double others_ms = std::accumulate(times.ms.begin(), times.ms.end(), -times.busiest_ms());
-  return times.busiest_ms() / gpu.best_utilisation + gpu.exposed_share * others_ms +
-         gpu.launch_us / 1e3 - (work.is_dependent ? dependent_saving_ms(gpu) : 0);
+  double total_ms = work.passes.empty() ? one_launch_ms(work, gpu) : 0;
+  for (const Work& pass : work.passes) total_ms += estimate_ms(pass, gpu);
+  return total_ms - (work.is_dependent ? dependent_saving_ms(gpu) : 0);
 }
 
 double floor_ms(double flops, double bytes, const Gpu& gpu) {

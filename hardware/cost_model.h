@@ -37,7 +37,7 @@ inline bool has_dependent_launch(const Gpu& gpu) { return gpu.compute_capability
 // What a launch costs less if it is not its program's first.
 double dependent_saving_ms(const Gpu& gpu);
 
-// busiest pipe / best_utilisation + exposed_share * the other pipes + the launch
+// busiest pipe / best_utilisation + exposed_share * the other pipes + the launch, for each pass
 double estimate_ms(const Work& work, const Gpu& gpu);
 
 // What no implementation beats: the larger of the FLOPs and the bytes, each at its full rate.

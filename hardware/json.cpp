@@ -75,6 +75,7 @@ Json to_json(const Work& work) {
   for (const auto& [bytes, distance_bytes] : work.rereads) {
     object["rereads"].push_back({{"bytes", bytes}, {"distance_bytes", distance_bytes}});
   }
+  for (const Work& pass : work.passes) object["passes"].push_back(to_json(pass));
   return object;
 }
 
@@ -90,6 +91,8 @@ Work work_from(const Json& object) {
     work.rereads.push_back(
         {number(item, "bytes", 0, kMostCounted), number(item, "distance_bytes", 0, kMostCounted)});
   }
+  for (const Json& pass : object.value("passes", Json::array()))
+    work.passes.push_back(work_from(pass));
   return work;
 }
 

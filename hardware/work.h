@@ -38,7 +38,11 @@ struct Work {
 
   bool is_dependent = false;  // its launch overlaps the kernel before it
 
+  // Of a kernel that is launched several times, each time's own work. The rest is then their sum.
+  std::vector<Work> passes;
+
   Work& operator+=(const Work& other);  // over the same pieces
+  Work operator*(double share) const;   // that share of its pieces
   bool operator==(const Work&) const = default;
 };
 

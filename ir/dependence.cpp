@@ -27,6 +27,25 @@ std::vector<bool> find_generated(const Graph& graph) {
   return generated;
 }
 
+std::vector<bool> find_live(const Graph& graph) {
+  std::vector<bool> is_live(graph.size());
+  for (const Output& output : graph.outputs) is_live[output.node] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!is_live[id]) continue;
+    for (const NodeId operand : graph[id].operands) is_live[operand] = true;
+  }
+  return is_live;
+}
+
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const Node& node : graph.nodes) {
+    for (const NodeId operand : node.operands) ++uses[operand];
+  }
+  for (const Output& output : graph.outputs) ++uses[output.node];
+  return uses;
+}
+
 std::vector<NodeId> ancestors(const Graph& graph, NodeId id) {
   std::set<NodeId> found = {id};
   for (auto next = found.rbegin(); next != found.rend(); ++next) {

@@ -15,6 +15,12 @@ std::vector<bool> find_varying(const Graph& graph);
 // an element where it needs one. A causal mask is such a node.
 std::vector<bool> find_generated(const Graph& graph);
 
+// By node: whether an output is made from it.
+std::vector<bool> find_live(const Graph& graph);
+
+// By node: the operands and outputs that name it.
+std::vector<int> count_uses(const Graph& graph);
+
 // The node and all that it is computed from, in order.
 std::vector<NodeId> ancestors(const Graph& graph, NodeId id);
 

@@ -29,15 +29,13 @@ void check_device(const Context& context, const Program& program) {
   }
 }
 
-Owned<CUmodule> load_module(const Driver& driver, const Module& module) {
+LoadedModule load_module(const Context& context, const Module& module) {
+  const Driver& driver = context.driver();
   // The driver would compile any text that it was given, into code that nobody has checked.
   if (!driver.is_emulator() && !module.cubin.starts_with("\177ELF")) {
     throw InputError(kgen::format("module {} has no cubin, so no GPU can run it", module.name));
   }
-  const std::string& image = driver.is_emulator() ? module.ptx : module.cubin;
-  CUmodule handle = nullptr;
-  driver.check(driver->cuModuleLoadData(&handle, image.c_str()), "load module " + module.name);
-  return {handle, driver->cuModuleUnload};
+  return {context, module.name, driver.is_emulator() ? module.ptx : module.cubin};
 }
 
 // The opt-in belongs to the kernel, which several launches may share.
@@ -167,12 +165,12 @@ LoadedProgram::LoadedProgram(const Context& context, Program program)
   KGEN_CHECK(!defect, "program {} has a defect: {}", program_.name, *defect);
   check_device(context, program_);
   for (const Module& module : program_.modules) {
-    modules_.push_back(load_module(context.driver(), module));
+    modules_.push_back(load_module(context, module));
   }
   if (const std::optional<MergedBinds>& merged = program_.merged_binds) {
-    modules_.push_back(load_module(context.driver(), merged->module));
+    modules_.push_back(load_module(context, merged->module));
     for (const MergedBinds::Launch& launch : merged->launches)
-      bind_kernels_.push_back(find_kernel(modules_.back(), launch.kernel));
+      bind_kernels_.push_back(modules_.back().kernel(launch.kernel));
   } else {
     for (const Launch& launch : program_.bind_launches)
       bind_kernels_.push_back(load_kernel(launch));
@@ -180,24 +178,10 @@ LoadedProgram::LoadedProgram(const Context& context, Program program)
   for (const Launch& launch : program_.launches) kernels_.push_back(load_kernel(launch));
 }
 
-CUfunction LoadedProgram::find_kernel(const Owned<CUmodule>& module,
-                                      const std::string& name) const {
-  const Driver& driver = context_.driver();
-  CUfunction kernel = nullptr;
-  driver.check(driver->cuModuleGetFunction(&kernel, module.get(), name.c_str()),
-               "find kernel " + name);
-  return kernel;
-}
-
 CUfunction LoadedProgram::load_kernel(const Launch& launch) const {
   const Driver& driver = context_.driver();
-  CUfunction kernel = find_kernel(modules_[launch.module], launch.kernel);
-  // Static shared memory counts towards the 48 KiB that need no opt-in, so opt in for any amount.
-  if (const int bytes = most_shared_bytes(program_, launch); bytes > 0) {
-    driver.check(
-        driver->cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
-        kgen::format("give kernel {} its {} bytes of shared memory", launch.kernel, bytes));
-  }
+  CUfunction kernel =
+      modules_[launch.module].kernel(launch.kernel, most_shared_bytes(program_, launch));
   if (driver.is_emulator() && launch.registers > 0 &&
       driver.emulator().set_register_count(kernel, launch.registers) != 0) {
     driver.fail(CUDA_ERROR_INVALID_VALUE, "give kernel " + launch.kernel + " its registers");
@@ -234,9 +218,7 @@ LoadedProgram::Addresses LoadedProgram::checked_addresses(const WeightSet& weigh
 void LoadedProgram::launch(const WeightSet& weights, const Call& call) const {
   const Addresses addresses = checked_addresses(weights, call);
   for (size_t index = 0; index < kernels_.size(); ++index) {
-    const Launch& launch = program_.launches[index];
-    enqueue(launch, kernels_[index], addresses, call.stream,
-            index > 0 && launch.awaits_earlier.value_or(false));
+    enqueue(program_.launches[index], kernels_[index], addresses, call.stream, index > 0);
   }
 }
 
@@ -273,7 +255,7 @@ void LoadedProgram::bind(std::span<const CUdeviceptr> weights, WeightSet& set,
 }
 
 void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses,
-                            CUstream stream, bool is_dependent) const {
+                            CUstream stream, bool follows_a_kernel) const {
   const Driver& driver = context_.driver();
 
   // The driver copies the values before it returns, so they can live on the stack.
@@ -281,6 +263,7 @@ void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addre
   CUdeviceptr pointers[Launch::kMaxArguments];
   void* parameters[Launch::kMaxArguments];
   auto batch = static_cast<int32_t>(addresses.batch);
+  int32_t pass = 0;
 
   CUtensorMap* next_map = maps;
   for (size_t index = 0; index < launch.arguments.size(); ++index) {
@@ -293,17 +276,20 @@ void LoadedProgram::enqueue(const Launch& launch, CUfunction kernel, const Addre
       if (result != CUDA_SUCCESS) driver.fail(result, "encode a tensor map for " + launch.kernel);
       parameters[index] = next_map++;
     } else {
-      parameters[index] = &batch;
+      parameters[index] =
+          std::holds_alternative<BatchSize>(launch.arguments[index]) ? &batch : &pass;
     }
   }
 
   const int64_t blocks = launch.grid.blocks(batch, context_.device().sm_count);
-  const CUresult result =
-      is_dependent
-          ? launch_dependently(driver, kernel, launch, blocks, stream, parameters)
-          : driver->cuLaunchKernel(kernel, blocks, 1, 1, launch.threads, 1, 1,
-                                   launch.dynamic_shared_bytes, stream, parameters, nullptr);
-  if (result != CUDA_SUCCESS) driver.fail(result, "run kernel " + launch.kernel);
+  for (; pass < launch.passes.value_or(1); ++pass) {
+    const CUresult result =
+        (follows_a_kernel || pass > 0) && launch.awaits_earlier.value_or(false)
+            ? launch_dependently(driver, kernel, launch, blocks, stream, parameters)
+            : driver->cuLaunchKernel(kernel, blocks, 1, 1, launch.threads, 1, 1,
+                                     launch.dynamic_shared_bytes, stream, parameters, nullptr);
+    if (result != CUDA_SUCCESS) driver.fail(result, "run kernel " + launch.kernel);
+  }
 }
 
 }  // namespace kgen::runtime

@@ -45,17 +45,16 @@ class LoadedProgram {
   friend class WeightSet;
   struct Addresses;
 
-  CUfunction find_kernel(const Owned<CUmodule>& module, const std::string& name) const;
   CUfunction load_kernel(const Launch& launch) const;
   Addresses checked_addresses(const WeightSet& weights, const Call& call) const;
   void check_weights(std::span<const CUdeviceptr> weights) const;
   void bind(std::span<const CUdeviceptr> weights, WeightSet& set, CUstream stream) const;
   void enqueue(const Launch& launch, CUfunction kernel, const Addresses& addresses, CUstream stream,
-               bool is_dependent = false) const;
+               bool follows_a_kernel = false) const;
 
   const Context& context_;
   Program program_;
-  std::vector<Owned<CUmodule>> modules_;
+  std::vector<LoadedModule> modules_;
   std::vector<CUfunction> bind_kernels_;  // the merged ones, where there are such
   std::vector<CUfunction> kernels_;
 };

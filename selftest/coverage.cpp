@@ -63,6 +63,8 @@ void add_mainloop_traits(const codegen::ScheduledKernel& kernel, const std::stri
   note(design.resident_slices() > layer.groups, "resident slices");
   note(design.products->stages.size() > 1, "stages in a step");
   note(codegen::loops_over_planes(layer, tile.step), "a loop over planes");
+  note(design.skips_planes, "planes of padding");
+  note(tile.has_prologue(), "a prologue");
   note(kernel.epilogue.scratch_bytes > 0, "a reduction across warps");
 }
 

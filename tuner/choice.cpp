@@ -19,9 +19,10 @@ double compile_effort(const codegen::Variant& variant) {
   return effort;
 }
 
-bool folds_taps(const codegen::Variant& variant) {
+bool is_short_of_registers(const codegen::Variant& variant) {
   return std::ranges::any_of(variant.schedule->kernels, [](const codegen::ScheduledKernel& kernel) {
-    return design_of(kernel) && design_of(kernel)->tile.step.folds_taps();
+    const codegen::Design* design = design_of(kernel);
+    return design && (design->tile.step.folds_taps() || design->tile.has_prologue());
   });
 }
 
@@ -74,18 +75,18 @@ const char* name_of(Choice::Source source) {
 }
 
 // A try may take half of the effort that is left. So after rejections only smaller kernels are
-// tried, which are also the less likely to spill. Tiles with folded taps all come near the limit of
-// registers, and would use up the effort, so they get one try.
+// tried, which are also the less likely to spill. Tiles with folded taps or a prologue all come
+// near the limit of registers, and would use up the effort, so they get one try.
 Candidate& first_choice(Sweep& sweep, Progress& progress) {
   double effort_left = 2 * codegen::kQuickEffort;
-  bool has_tried_folding = false;
+  bool has_tried_tight_one = false;
   for (Candidate* candidate : sweep.contenders()) {
     const double effort = compile_effort(candidate->definition);
     if (effort > effort_left / 2) {
       candidate->reason = "slow to compile, so it is left to `kgen tune`";
       continue;
     }
-    if (folds_taps(candidate->definition) && std::exchange(has_tried_folding, true)) {
+    if (is_short_of_registers(candidate->definition) && std::exchange(has_tried_tight_one, true)) {
       candidate->reason = "like one that was rejected, so it is left to `kgen tune`";
       continue;
     }

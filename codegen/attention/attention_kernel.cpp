@@ -1,6 +1,5 @@
 #include "codegen/attention/attention_kernel.h"
 
-#include <llvm/ADT/Sequence.h>
 #include <llvm/ADT/StringRef.h>
 
 #include <algorithm>

@@ -61,7 +61,7 @@ class AttentionSource final : public Source {
 
   SourceTraits traits() const override {
     return {.product = runtime::Product::kWgmma,
-            .headers = {"async", "panels", "product", "feed", "mainloop", "attention"},
+            .headers = {"async", "panel_layout", "product", "persistent", "attention"},
             .tile_name = design_.tile.name(),
             .tile_parameters = design_.tile.parameters()};
   }

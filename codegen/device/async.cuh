@@ -157,34 +157,3 @@ __device__ __forceinline__ void copy_windows(unsigned to, const TensorMap& map, 
   if constexpr (kSpatialRank == 3) KGEN_COPY("5d", "%3, %4, %5, %6, %7", "%8, %9, %10");
 #undef KGEN_COPY
 }
-
-// Four matrices of 8 rows by 4 words. Lanes 8i to 8i + 7 name the rows of matrix i, and lane l gets
-// word l % 4 of row l / 4 of each.
-__device__ __forceinline__ Floats<4> load_matrices(unsigned row) {
-  unsigned words[4];
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"(row)
-               : "memory");
-  return {__uint_as_float(words[0]), __uint_as_float(words[1]), __uint_as_float(words[2]),
-          __uint_as_float(words[3])};
-}
-
-template <int kSize>
-__device__ __forceinline__ Floats<kSize> load_shared(unsigned from) {
-  Floats<kSize> v;
-  if constexpr (kSize == 1) {
-    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(v.at[0]) : "r"(from) : "memory");
-  } else if constexpr (kSize == 2) {
-    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"
-                 : "=f"(v.at[0]), "=f"(v.at[1])
-                 : "r"(from)
-                 : "memory");
-  } else {
-    asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-                 : "=f"(v.at[0]), "=f"(v.at[1]), "=f"(v.at[2]), "=f"(v.at[3])
-                 : "r"(from)
-                 : "memory");
-  }
-  return v;
-}

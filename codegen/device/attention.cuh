@@ -67,13 +67,6 @@ struct Slots {
   }
 };
 
-// PTX ISA, "Matrix Descriptor Format". Eight rows are 1024 bytes apart. Read transposed, the chunks
-// of a row are `chunk_bytes` apart; otherwise that field is not used.
-__device__ __forceinline__ unsigned long long swizzled_descriptor(unsigned start,
-                                                                  unsigned chunk_bytes = 16) {
-  return 1ull << 62 | 64ull << 32 | (chunk_bytes / 16) << 16 | start / 16;
-}
-
 // Of one product's terms, where those run along the rows.
 template <typename Operand>
 __device__ __forceinline__ unsigned long long terms_descriptor(unsigned start, unsigned product) {
@@ -270,21 +263,18 @@ __device__ __forceinline__ void attend(const TensorMap& query, const TensorMap& 
 
   AttentionTeam<Tile> team{{memory}, {memory}};
   const unsigned warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);
+  const TileRange tiles = {0, Tile::tile_count(batch)};
   // Two warpgroups in all already have as many as they can.
   constexpr bool kSharesRegisters = Tile::kTeamThreads > 128;
   if (warpgroup == Tile::kTeamThreads / 128) {
-    if constexpr (kSharesRegisters) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Tile::kProducerRegisters));
-    }
+    if constexpr (kSharesRegisters) release_registers<Tile::kProducerRegisters>();
     if (threadIdx.x > Tile::kTeamThreads) return;
     for_each_tile<Tile>(
-        0, batch, [&](unsigned tile, bool) KGEN_INLINE { team.produce(query, key, value, tile); });
+        0, tiles, [&](unsigned tile, bool) KGEN_INLINE { team.produce(query, key, value, tile); });
   } else {
-    if constexpr (kSharesRegisters) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Tile::kConsumerRegisters));
-    }
+    if constexpr (kSharesRegisters) claim_registers<Tile::kConsumerRegisters>();
     const Team<Tile::kTeamThreads> members{threadIdx.x};
-    for_each_tile<Tile>(0, batch, [&](unsigned tile, bool) KGEN_INLINE {
+    for_each_tile<Tile>(0, tiles, [&](unsigned tile, bool) KGEN_INLINE {
       float acc[Tile::kAccumulators] = {};
       team.consume(acc, tile, warpgroup, [&](float* scores, unsigned step) KGEN_INLINE {
         score_maps(scores, tile, step, members);

@@ -1,10 +1,6 @@
 // How a layer's input reaches a stage: by TMA, or by hand for the tensors that TMA cannot take and
 // for GPUs without it. Either way, what lies outside the tensor is zero.
 
-struct Box {
-  int at[5];  // innermost axis first
-};
-
 struct Strides {
   Offset at[5];  // in elements
 };

@@ -6,15 +6,32 @@
 // A tile is Tile::kSteps steps through the input channels, and under im2col through the taps. A
 // step is Tile::kStepStages stages.
 
-// A large lambda is otherwise inlined so late that the accumulators stay in local memory.
-#define KGEN_INLINE __attribute__((always_inline))
-
 // What one stage of a step holds.
 struct StageContents {
   int depth;        // of its box, from the tile's origin
   int first_panel;  // of its weights, within the step
   int panels;
 };
+
+// The stages of each step that a tile takes: all, or those whose planes are not all padding.
+struct Planes {
+  unsigned first, end;
+};
+
+template <typename Tile>
+__device__ __forceinline__ Planes planes_inside(unsigned tile) {
+  Planes planes = {0, Tile::kStepStages};
+  if constexpr (Tile::kSkipsPlanes) {
+    constexpr int kAxis = Tile::kDepthAxis, kBoxDepth = Tile::kBox.at[kAxis];
+#pragma unroll
+    for (int stage = 0; stage < Tile::kStepStages; ++stage) {
+      const int first = Tile::origin(tile).at[kAxis] + Tile::contents(stage).depth;
+      planes.first += first + kBoxDepth <= 0;
+      planes.end -= first >= Tile::input_size(1).at[kAxis];
+    }
+  }
+  return planes;
+}
 
 template <typename Tile>
 struct SharedMemory {
@@ -36,42 +53,6 @@ struct SharedMemory {
   }
 };
 
-template <int kDepth>
-struct Cursor {
-  unsigned slot = 0;
-  unsigned lap = 0;  // its parity
-
-  __device__ void advance(bool enabled = true) {
-    slot += enabled;
-    lap ^= slot == kDepth;
-    slot = slot == kDepth ? 0 : slot;
-  }
-};
-
-// Tiles are dealt out in raster order, first across blocks and then across teams. So the SMs' loads
-// differ by one tile at most, and the tiles in flight find their halos in L2. A tile's number has
-// its slice of the channels as the lowest digit; a block with resident weights keeps to one slice,
-// since the grid is a multiple of their number.
-//
-// The blocks of a cluster take tiles of one slice, in step, so that they can share its weights.
-// Where too few are left, a block repeats its neighbour's, and is told that its tile is spare.
-template <typename Tile, typename Body>
-__device__ __forceinline__ void for_each_tile(unsigned team, unsigned batch, Body body) {
-  constexpr unsigned kCluster = Tile::kCluster, kSlices = Tile::kSlices;
-  const unsigned tiles = Tile::tile_count(batch), pieces = tiles / kSlices;
-  const unsigned turns = kCluster == 1 ? tiles : (pieces + kCluster - 1) / kCluster * kSlices;
-  const unsigned clusters = gridDim.x / kCluster;
-  for (unsigned turn = team * clusters + blockIdx.x / kCluster; turn < turns;
-       turn += Tile::kTeams * clusters) {
-    if constexpr (kCluster == 1) {
-      body(turn, false);
-    } else {
-      const unsigned piece = turn / kSlices * kCluster + blockIdx.x % kCluster;
-      body(min(piece, pieces - 1) * kSlices + turn % kSlices, piece >= pieces);
-    }
-  }
-}
-
 template <typename Tile>
 struct Producer {
   static constexpr unsigned kThreads = Tile::kTeams > 2 ? 32 : 128 / Tile::kTeams;  // for a team
@@ -90,7 +71,7 @@ struct Producer {
   unsigned thread;
 
   template <typename Input>
-  __device__ void run(const Input& input) const {
+  __device__ void run(const Input& input, TileRange tiles) const {
     if (team >= Tile::kTeams || (Tile::kTma && thread > 0)) return;
     if (team > 0) {
       shared.ready(team).wait(0);
@@ -101,12 +82,14 @@ struct Producer {
     const bool starts_next_team = team + 1 < Tile::kTeams && thread == 0;
     unsigned stages = 0;
     Cursor<Tile::kRingDepth> cursor;
-    for_each_tile<Tile>(team, batch, [&](unsigned tile, bool) KGEN_INLINE {
+    for_each_tile<Tile>(team, tiles, [&](unsigned tile, bool) KGEN_INLINE {
       const Box origin = Tile::origin(tile);
+      const Planes planes = planes_inside<Tile>(tile);
 #pragma unroll 1
       for (unsigned step = 0; step < Tile::kSteps; ++step) {
 #pragma unroll
-        for (int stage = 0; stage < Tile::kStepStages; ++stage) {
+        for (unsigned stage = 0; stage < Tile::kStepStages; ++stage) {
+          if (stage < planes.first || stage >= planes.end) continue;
           shared.empty(team, cursor.slot).wait(cursor.lap ^ 1);
           fill(cursor.slot, input, tile, origin, step, Tile::contents(stage));
           cursor.advance();
@@ -260,9 +243,10 @@ struct FragmentMaps {
 
 // A step may pass its fragments through `input_maps(terms, tile, product, repeat, team)`.
 // `epilogue(acc, tile, team)` ends each tile.
-template <typename Tile, typename Sums, typename Input, typename InputMaps, typename Epilogue>
+template <typename Tile, typename Sums, typename Input, typename InputMaps, typename Epilogue,
+          typename Pass = OnlyPass>
 __device__ __forceinline__ void mainloop(const Input& input, const float* packed, unsigned batch,
-                                         InputMaps input_maps, Epilogue epilogue) {
+                                         InputMaps input_maps, Epilogue epilogue, Pass pass = {}) {
   constexpr unsigned kConsumers = Tile::kTeams * Tile::kTeamThreads;
   extern __shared__ __align__(1024) unsigned char memory[];
   const SharedMemory<Tile> shared{static_cast<unsigned>(__cvta_generic_to_shared(memory))};
@@ -285,29 +269,35 @@ __device__ __forceinline__ void mainloop(const Input& input, const float* packed
 
   // The shuffle tells ptxas that a warp's lanes agree, so addresses can live in uniform registers.
   const unsigned team = __shfl_sync(~0u, threadIdx.x / Tile::kTeamThreads, 0);
-  if (team == Tile::kTeams) {
-    if constexpr (Tile::kWgmma) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Tile::kProducerRegisters));
+  TileRange tiles = {0, Tile::tile_count(batch)};
+  if constexpr (Tile::kPrologueRegisters > 0) {
+    if (threadIdx.x >= kConsumers + 128) {
+      release_registers<Tile::kPrologueRegisters>();
+      return pass.run_prologue(batch);
     }
+    tiles = pass.tiles(batch);
+  }
+  if (team == Tile::kTeams) {
+    if constexpr (Tile::kWgmma) release_registers<Tile::kProducerRegisters>();
     constexpr unsigned kThreads = Producer<Tile>::kThreads;
     const unsigned thread = threadIdx.x - kConsumers;
-    Producer<Tile>{shared, packed, batch, thread / kThreads, thread % kThreads}.run(input);
+    Producer<Tile>{shared, packed, batch, thread / kThreads, thread % kThreads}.run(input, tiles);
   } else {
-    if constexpr (Tile::kWgmma) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Tile::kConsumerRegisters));
-    }
+    if constexpr (Tile::kWgmma) claim_registers<Tile::kConsumerRegisters>();
     const Team<Tile::kTeamThreads> members{
         threadIdx.x % Tile::kTeamThreads, 1 + team,
         reinterpret_cast<float*>(memory + Tile::kScratchOffset + team * Tile::kScratchBytes)};
     Ring<Tile, Sums> ring{shared, team, Tile::thread_offset(members)};
     if constexpr (!Tile::kStreamed) shared.ready(0).wait(0);
 
-    for_each_tile<Tile>(team, batch, [&](unsigned tile, bool is_spare) KGEN_INLINE {
+    for_each_tile<Tile>(team, tiles, [&](unsigned tile, bool is_spare) KGEN_INLINE {
       const FragmentMaps<Tile, InputMaps> mapped{input_maps, tile, members};
+      const Planes planes = planes_inside<Tile>(tile);
       Sums sums;
       sums.begin_tile();
 #pragma unroll 1
-      for (unsigned step = 0; step < Tile::kSteps; ++step) Tile::step(sums, ring, step, mapped);
+      for (unsigned step = 0; step < Tile::kSteps; ++step)
+        Tile::step(sums, ring, step, planes, mapped);
       sums.end_tile();
       if constexpr (Tile::kReleasesLate) ring.release();
       if (!is_spare) epilogue(sums.acc, tile, members);

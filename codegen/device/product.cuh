@@ -10,6 +10,37 @@
 //
 // In 16 bits a product has 16 terms, two in each word, so all of this holds with words for terms.
 
+// Four matrices of 8 rows by 4 words. Lanes 8i to 8i + 7 name the rows of matrix i, and lane l gets
+// word l % 4 of row l / 4 of each.
+__device__ __forceinline__ Floats<4> load_matrices(unsigned row) {
+  unsigned words[4];
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(row)
+               : "memory");
+  return {__uint_as_float(words[0]), __uint_as_float(words[1]), __uint_as_float(words[2]),
+          __uint_as_float(words[3])};
+}
+
+template <int kSize>
+__device__ __forceinline__ Floats<kSize> load_shared(unsigned from) {
+  Floats<kSize> v;
+  if constexpr (kSize == 1) {
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(v.at[0]) : "r"(from) : "memory");
+  } else if constexpr (kSize == 2) {
+    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"
+                 : "=f"(v.at[0]), "=f"(v.at[1])
+                 : "r"(from)
+                 : "memory");
+  } else {
+    asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(v.at[0]), "=f"(v.at[1]), "=f"(v.at[2]), "=f"(v.at[3])
+                 : "r"(from)
+                 : "memory");
+  }
+  return v;
+}
+
 struct Fragment {
   unsigned at[4];
 };
@@ -42,15 +73,26 @@ __device__ __forceinline__ Fragment make_fragment(const float (&words)[4], unsig
   return a;
 }
 
+// PTX ISA, "Matrix Descriptor Format": the start, the distance between the halves of the terms and
+// that between eight rows, all in units of 16 bytes, and the swizzle mode.
+__device__ __forceinline__ constexpr unsigned long long plain_descriptor(unsigned start) {
+  return 16ull << 32 | 8ull << 16 | start / 16;
+}
+
+// Under the 128-byte swizzle. Read transposed, the chunks of a row are `chunk_bytes` apart;
+// otherwise that field is not used.
+__device__ __forceinline__ constexpr unsigned long long swizzled_descriptor(
+    unsigned start, unsigned chunk_bytes = 16) {
+  return 1ull << 62 | 64ull << 32 | (chunk_bytes / 16) << 16 | start / 16;
+}
+
 template <typename Tile>
 struct Wgmma {
   using Weights = unsigned long long;
 
-  // PTX ISA, "Matrix Descriptor Format": the start, the distance between the halves of the terms
-  // and that between eight rows, all in units of 16 bytes, and the swizzle mode.
   __device__ static Weights weights(unsigned base, unsigned panel) {
     constexpr Weights kFixed =
-        Tile::kSwizzledWeights ? 1ull << 62 | 64ull << 32 | 1ull << 16 : 16ull << 32 | 8ull << 16;
+        Tile::kSwizzledWeights ? swizzled_descriptor(0) : plain_descriptor(0);
     return kFixed | (base / 16 + weight_offset<Tile>(panel) / 4);
   }
 

@@ -118,6 +118,11 @@ void Layout::finish_flat_axis() {
   flat.covered = flat.extent;
 }
 
+std::optional<int64_t> Layout::blocks_per_sample() const {
+  if (!is_batched_ || items_per_sample_ % items_per_block_ != 0) return std::nullopt;
+  return items_per_sample_ / items_per_block_ * blocks_;
+}
+
 int64_t Layout::most_samples() const {
   const int64_t items = kMostNumbers / blocks_ * items_per_block_;
   return (flat_axis_ ? std::min(items, round_down(kMostNumbers, items_per_block_)) : items) /

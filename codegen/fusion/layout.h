@@ -90,6 +90,7 @@ class Layout {
   int64_t items_per_sample() const { return items_per_sample_; }
   int64_t items_per_block() const { return items_per_block_; }
   int64_t blocks_per_group() const { return blocks_; }
+  std::optional<int64_t> blocks_per_sample() const;  // if each block lies in one sample
   int64_t most_samples() const;  // whose blocks and items can be numbered in 31 bits
   int64_t block_count() const;   // at the graph's batch
   int64_t warp_count() const;

@@ -32,6 +32,16 @@ std::string destination_name(const Tensor& tensor, size_t number) {
   return tensor.name() + "_out" + (number == 0 ? "" : std::to_string(number));
 }
 
+void write_as_lambda(const KernelWriter& writer, std::string_view name,
+                     std::string_view parameters) {
+  const Layout& layout = writer.scheduled.layout;
+  writer.code.open(kgen::format("const auto {} = [=]({}) KGEN_INLINE", name, parameters));
+  writer.code.append(
+      layout.declarations(layout.at_level(Level::kThread) | layout.at_level(Level::kBlock)));
+  writer.epilogue();
+  writer.code.close(";");
+}
+
 }  // namespace
 
 runtime::Grid grid_of(const Layout& layout) {
@@ -102,15 +112,17 @@ void KernelWriter::open_kernel(Signature signature, runtime::Launch& launch,
       pointer.offset_bytes.fixed += graph[tensor.node].offset * element_bytes(type_of(tensor));
     return pointer;
   };
+  const Epilogue before = prologue ? prologue->scheduled.epilogue : Epilogue();
   std::set<Tensor> read;
-  for (const Value& value : llvm::concat<const Value>(scheduled.epilogue.values, further.values)) {
+  for (const Value& value :
+       llvm::concat<const Value>(before.values, scheduled.epilogue.values, further.values)) {
     const Tensor& tensor = value.access.tensor;
     if ((value.kind == Value::Kind::kLoad || tensor.is_partials) && read.insert(tensor).second) {
       signature.reads(tensor.name(), start_of(tensor, storage.home(tensor)), type_of(tensor));
     }
   }
   std::set<Tensor> written;
-  for (const Store& store : scheduled.epilogue.stores) {
+  for (const Store& store : llvm::concat<const Store>(before.stores, scheduled.epilogue.stores)) {
     if (!written.insert(store.access.tensor).second) continue;
     size_t number = 0;
     for (const runtime::Pointer& to : storage.destinations(store.access.tensor, at_bind_time)) {
@@ -139,14 +151,12 @@ void KernelWriter::update(std::string_view lambda, std::string_view loops,
 }
 
 void KernelWriter::tile_epilogue() const {
-  const Layout& layout = scheduled.layout;
-  code.open(
-      "const auto epilogue = [=](const float* acc, unsigned block, Team<Tile::kTeamThreads> team) "
-      "KGEN_INLINE");
-  code.append(
-      layout.declarations(layout.at_level(Level::kThread) | layout.at_level(Level::kBlock)));
-  epilogue();
-  code.close(";");
+  write_as_lambda(*this, "epilogue",
+                  "const float* acc, unsigned block, Team<Tile::kTeamThreads> team");
+}
+
+void KernelWriter::warp_prologue() const {
+  write_as_lambda(*this, "prologue", "unsigned block, Team<32> team");
 }
 
 void KernelWriter::epilogue() const {

@@ -26,6 +26,7 @@ struct KernelWriter {
   bool at_bind_time = false;
   Storage& storage;
   Code& code;
+  const KernelWriter* prologue = nullptr;  // of the kernel before, if this one runs that too
 
   const ir::Node& root() const { return graph[kernel.root()]; }
   bool fast_math() const { return !at_bind_time && graph.precision != ir::Precision::kFp32; }
@@ -42,13 +43,15 @@ struct KernelWriter {
   // from `filter` to `packed`. Adds where they are to the signature of the kernel that reads them.
   runtime::Launch pack_kernel(std::string_view statement, Signature& reader) const;
 
-  // Adds the tensors of the epilogue and of any further one, and `batch`, and opens the kernel's
-  // definition.
+  // Adds the tensors of the epilogue, of any further one and of the prologue, and `batch`, and
+  // opens the kernel's definition.
   void open_kernel(Signature signature, runtime::Launch& launch,
                    const Epilogue& further = {}) const;
   void epilogue() const;
   // The same as a lambda, which a persistent kernel calls for each tile.
   void tile_epilogue() const;
+  // And as one that a warp calls for each block of a prologue.
+  void warp_prologue() const;
   // A lambda that changes `acc`, and else does nothing.
   void update(std::string_view lambda, std::string_view loops,
               const std::optional<Update>& maps) const;

@@ -25,6 +25,11 @@ struct ScheduledKernel {
 struct Schedule {
   std::vector<ScheduledKernel> bind_kernels;
   std::vector<ScheduledKernel> kernels;
+
+  // Whether the next kernel runs this one, so that it has no launch of its own.
+  bool is_prologue(size_t number) const {
+    return number + 1 < kernels.size() && kernels[number + 1].source->traits().has_prologue;
+  }
 };
 
 bool has_reductions(const ir::Graph& graph, const ir::Kernel& kernel);

@@ -24,6 +24,7 @@ struct SourceTraits {
   // The equal parts of its packed filter, if it has one. A block reads one, as does a cluster.
   int64_t filter_slices = 0;
   int cluster_blocks = 1;
+  bool has_prologue = false;  // it also runs the kernel before it; see tensor/prologue.h
 
   // The tile that was chosen for it, if there is a choice.
   std::string tile_name;

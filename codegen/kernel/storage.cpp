@@ -90,36 +90,28 @@ void Storage::declare_tensors(const ir::Graph& graph) {
   }
 }
 
-// Tensors that scale with the batch have an arena of their own, measured for one sample and laid
-// after the other. Scaling every offset in it by the batch keeps them apart.
 void Storage::allocate_workspace(const ir::Plan& plan, const Schedule& schedule) {
   std::map<Tensor, size_t> last_reader;
   for (size_t i = 0; i < plan.kernels.size(); ++i) {
-    for (const ir::NodeId id : plan.kernels[i].loads) last_reader[{id}] = i;
+    for (const ir::NodeId id : plan.kernels[i].loads)
+      last_reader[{id}] = i + schedule.is_prologue(i);
     for (const Value& value : schedule.kernels[i].epilogue.values) {
       if (value.access.tensor.is_partials) last_reader[value.access.tensor] = i;
     }
   }
 
-  runtime::Arena fixed(kTensorAlignmentBytes), scaled(kTensorAlignmentBytes);
-  std::map<Tensor, int64_t> scaled_offsets;
+  runtime::Workspace<Tensor> workspace(kTensorAlignmentBytes);
   for (size_t i = 0; i < plan.kernels.size(); ++i) {
     for (const auto& [tensor, bytes] : written(plan.graph, plan.kernels[i], schedule.kernels[i])) {
       if (homes_.contains(tensor)) continue;
-      const size_t last = std::max(i, last_reader[tensor]);
+      const size_t last = std::max(i + schedule.is_prologue(i), last_reader[tensor]);
       const ir::Node& node = plan.graph[tensor.node];
-      if (tensor.packed_for ? filter_count(plan.graph, node).per_sample > 0
-                            : node.batch_axis.has_value()) {
-        scaled_offsets[tensor] = scaled.allocate(bytes, i, last);
-      } else {
-        homes_[tensor] = Pointer::workspace({fixed.allocate(bytes, i, last), 0});
-      }
+      const bool scales = tensor.packed_for ? filter_count(plan.graph, node).per_sample > 0
+                                            : node.batch_axis.has_value();
+      workspace.add(tensor, bytes, scales, i, last);
     }
   }
-  for (const auto& [tensor, offset] : scaled_offsets) {
-    homes_[tensor] = Pointer::workspace({fixed.size(), offset});
-  }
-  program_.workspace_bytes = {fixed.size(), scaled.size()};
+  program_.workspace_bytes = workspace.finish(homes_);
 }
 
 std::vector<Pointer> Storage::destinations(const Tensor& tensor, bool at_bind_time) const {

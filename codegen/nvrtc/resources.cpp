@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <numeric>
+#include <set>
 
 #include "support/error.h"
 
@@ -52,21 +54,21 @@ int max_threads(string_view entry) {
   return threads;
 }
 
-int largest_operand(string_view entry, string_view instruction) {
-  int largest = 0;
-  for (string_view rest : sections_after(entry, instruction)) {
-    largest = std::max(largest, take_number(rest));
-  }
-  return largest;
+std::set<int> operands_of(string_view entry, string_view instruction) {
+  std::set<int> operands;
+  for (string_view rest : sections_after(entry, instruction)) operands.insert(take_number(rest));
+  return operands;
 }
 
 int claimed_registers(string_view entry, const KernelResources& kernel) {
-  const int consumer = largest_operand(entry, "setmaxnreg.inc.sync.aligned.u32");
-  if (consumer == 0) return 0;
-  const int lowered = largest_operand(entry, "setmaxnreg.dec.sync.aligned.u32");
-  const int producer = lowered != 0 ? lowered : kernel.registers;
-  const int consumer_threads = std::max(kernel.max_threads - kWarpgroupThreads, 0);
-  return producer * kWarpgroupThreads + consumer * consumer_threads;
+  const std::set<int> raised = operands_of(entry, "setmaxnreg.inc.sync.aligned.u32");
+  if (raised.empty()) return 0;
+  std::set<int> lowered = operands_of(entry, "setmaxnreg.dec.sync.aligned.u32");
+  if (lowered.empty()) lowered = {kernel.registers};
+  const int consumer_threads =
+      std::max(kernel.max_threads - static_cast<int>(lowered.size()) * kWarpgroupThreads, 0);
+  return std::reduce(lowered.begin(), lowered.end()) * kWarpgroupThreads +
+         *raised.rbegin() * consumer_threads;
 }
 
 string_view log_of_kernel(string_view log, const std::string& name) {

@@ -13,8 +13,8 @@ struct KernelResources {
   int spill_bytes = 0;  // stores and loads
   int stack_bytes = 0;  // local memory for each thread, spills included
   int max_threads = 0;  // from the launch bounds; 0 without any
-  // The registers that the block holds after its `setmaxnreg`s, or 0 if it has none. One warpgroup
-  // is taken to be the producer, which gives registers up, and all the others to claim more.
+  // The registers that the block holds after its `setmaxnreg`s, or 0 if it has none. Each lower
+  // count is taken to be that of one warpgroup, and all the others to claim more.
   int claimed_registers = 0;
 };
 

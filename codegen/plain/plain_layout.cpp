@@ -18,6 +18,10 @@ constexpr int64_t kMaxRegisters = 18;             // values that a thread holds 
 constexpr int64_t kStepsPerPartial = 16;          // so that partials are few beside the data
 constexpr int64_t kThreadsToFillGpu = 128 << 10;  // about a thousand on each SM
 
+// Beyond a warp, a few steps in each thread are cheaper than a merge through shared memory.
+constexpr int kFewStepBits = 2;
+constexpr int kManyStepBits = 4;
+
 constexpr int64_t kBlocksToFillGpu = 256;
 constexpr int64_t kPlentyOfBlocks = 2048;  // about two waves
 
@@ -102,14 +106,21 @@ int64_t vector_elements(const ir::Graph& graph, const ir::Kernel& kernel) {
   return largest && is_float(largest->type) ? widest_vector(largest->type) : kVectorFloats;
 }
 
+struct Options {
+  std::optional<int64_t> slots;
+  int block_bits = kBlockBits;
+  int step_bits = kFewStepBits;
+  int64_t repeats = 1;
+};
+
 class LoadsPlanner {
  public:
-  LoadsPlanner(const ir::Graph& graph, const ir::Kernel& kernel, std::optional<int64_t> slots)
+  LoadsPlanner(const ir::Graph& graph, const ir::Kernel& kernel, const Options& options)
       : kernel_(kernel),
-        merges_partials_(slots.has_value()),
+        options_(options),
         vector_elements_(vector_elements(graph, kernel)),
         order_(dims_by_stride(graph, kernel)),
-        layout_(graph, kernel, slots.value_or(1)) {
+        layout_(graph, kernel, options.slots.value_or(1)) {
     for (const int dim : order_) {
       const DimClass alike = classify(graph, kernel, dim);
       auto dim_class =
@@ -121,7 +132,7 @@ class LoadsPlanner {
       constexpr const char* kNames[] = {"row", "inner", "span", "wide"};
       dim_class.axis = layout_.add_axis(kNames[static_cast<int>(dim_class.role)], dim_class.dims);
     }
-    if (slots > 1) {
+    if (options.slots > 1) {
       // Slots meet every dim of the partials, whose positions come first.
       DimClass slot{.role = Role::kInBlock, .loop_depth = 1 << 20, .axis = Layout::kSlot};
       slot.nodes.resize(kernel.domain.positions.size() + kernel.partials.size());
@@ -133,6 +144,8 @@ class LoadsPlanner {
   Layout run() && {
     assign_registers();
     assign_threads();
+    if (!classes_.empty() && classes_.front().role == Role::kRow)
+      add_registers(classes_.front(), even_share(remaining(classes_.front()), options_.repeats));
     assign_loops_and_blocks();
     layout_.finish();
     return std::move(layout_);
@@ -166,7 +179,7 @@ class LoadsPlanner {
         contiguous *= kernel_.domain.dims[dim].extent;
         continue;
       }
-      const bool loads_vectors = !merges_partials_ || dim_class->role == Role::kAdded;
+      const bool loads_vectors = !options_.slots || dim_class->role == Role::kAdded;
       if (loads_vectors && contiguous < vector_elements_ && vector_elements_ % contiguous == 0) {
         add_registers(*dim_class, std::gcd(remaining(*dim_class), vector_elements_ / contiguous));
       }
@@ -181,7 +194,8 @@ class LoadsPlanner {
     for (const DimClass& other : classes_) {
       if (dim_class.meets(other)) first_bit = std::max(first_bit, other.end_bit);
     }
-    const int bits = std::min({max_bits, bits_for(remaining(dim_class)), kBlockBits - first_bit});
+    const int bits =
+        std::min({max_bits, bits_for(remaining(dim_class)), options_.block_bits - first_bit});
     if (bits == 0) return;
     layout_.add(dim_class.axis, Level::kThread, 1 << bits, 1 << first_bit);
     dim_class.end_bit = first_bit + bits;
@@ -191,8 +205,8 @@ class LoadsPlanner {
   // down to a sector of a tensor, and to one row of partials, which are small and in L2.
   int leading_row_bits() const {
     const int64_t rows = remaining(classes_.front()) * layout_.axis(Layout::kSample).extent;
-    if (rows >= kThreadsToFillGpu) return kBlockBits;
-    return std::clamp(bits_for(rows) - bits_for(kBlocksToFillGpu), merges_partials_ ? 0 : 3,
+    if (rows >= kThreadsToFillGpu) return options_.block_bits;
+    return std::clamp(bits_for(rows) - bits_for(kBlocksToFillGpu), options_.slots ? 0 : 3,
                       kLaneBits);
   }
 
@@ -202,18 +216,18 @@ class LoadsPlanner {
       add_threads(classes_.front(), leading_row_bits());
     }
     for (DimClass& dim_class : classes_) {
-      // Beyond a warp, a few steps in each thread are cheaper than a merge through shared memory.
-      const int bits = dim_class.role == Role::kInBlock
-                           ? std::max(kLaneBits, bits_for(remaining(dim_class)) - 2)
-                           : kBlockBits;
+      const int bits =
+          dim_class.role == Role::kInBlock
+              ? std::max(kLaneBits, bits_for(remaining(dim_class)) - options_.step_bits)
+              : options_.block_bits;
       if (dim_class.role != Role::kRow) add_threads(dim_class, bits);
     }
     int used_bits = 0;
     for (DimClass& dim_class : classes_) {
-      if (dim_class.role == Role::kRow) add_threads(dim_class, kBlockBits);
+      if (dim_class.role == Role::kRow) add_threads(dim_class, options_.block_bits);
       used_bits = std::max(used_bits, dim_class.end_bit);
     }
-    const int sample_bits = std::min(bits_for(samples), kBlockBits - used_bits);
+    const int sample_bits = std::min(bits_for(samples), options_.block_bits - used_bits);
     layout_.add(Layout::kSample, Level::kThread, 1 << sample_bits, 1 << used_bits);
     layout_.threads = 1 << std::max(used_bits + sample_bits, kLaneBits);
   }
@@ -242,7 +256,7 @@ class LoadsPlanner {
   }
 
   const ir::Kernel& kernel_;
-  const bool merges_partials_;
+  const Options options_;
   const int64_t vector_elements_;
   const std::vector<int> order_;
   Layout layout_;
@@ -254,7 +268,17 @@ class LoadsPlanner {
 
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel,
                     std::optional<int64_t> slots) {
-  return LoadsPlanner(graph, kernel, slots).run();
+  return LoadsPlanner(graph, kernel, {.slots = slots}).run();
+}
+
+std::optional<Layout> long_loop_layout(const ir::Graph& graph, const ir::Kernel& kernel) {
+  Layout layout = LoadsPlanner(graph, kernel, {.step_bits = kManyStepBits}).run();
+  if (layout.block_count() * layout.threads < kThreadsToFillGpu) return std::nullopt;
+  return layout;
+}
+
+Layout warp_layout(const ir::Graph& graph, const ir::Kernel& kernel, int64_t repeats) {
+  return LoadsPlanner(graph, kernel, {.block_bits = kLaneBits, .repeats = repeats}).run();
 }
 
 }  // namespace kgen::codegen

@@ -13,4 +13,10 @@ namespace kgen::codegen {
 Layout plain_layout(const ir::Graph& graph, const ir::Kernel& kernel,
                     std::optional<int64_t> slots = std::nullopt);
 
+// With fewer threads in each reduction, and so fewer merges. None if those would not fill a GPU.
+std::optional<Layout> long_loop_layout(const ir::Graph& graph, const ir::Kernel& kernel);
+
+// With blocks of one warp, each of whose threads takes up to `repeats` times as much.
+Layout warp_layout(const ir::Graph& graph, const ir::Kernel& kernel, int64_t repeats);
+
 }  // namespace kgen::codegen

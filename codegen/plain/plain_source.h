@@ -17,7 +17,9 @@ struct WarpLoad {
 // The frame that they all share. Loads and partials add nothing to it: the epilogue reads those.
 class PlainSource : public Source {
  public:
-  SourceTraits traits() const override { return {.headers = {"direct", "depthwise", "pool"}}; }
+  SourceTraits traits() const override {
+    return {.headers = {"geometry", "direct", "depthwise", "pool"}};
+  }
   hardware::Work work(const ir::Graph& graph, const ir::Kernel& kernel, const Layout& layout,
                       hardware::Work of_epilogue, const hardware::Gpu& gpu) const final;
   Launches write(const KernelWriter& writer) const final;

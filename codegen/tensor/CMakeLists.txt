@@ -17,6 +17,7 @@ kgen_library(
     pixel_rows.cpp pixel_rows.h
     planar_feed.cpp
     products.cpp products.h
+    prologue.cpp prologue.h
     registers.cpp registers.h
     step_code.cpp step_code.h
     tensor_kernel.cpp tensor_kernel.h

@@ -15,6 +15,8 @@ constexpr int kRegisterUnit = 8;  // a thread's come in multiples of this
 constexpr int kCopyingProducerRegisters = 56;
 constexpr int kTmaProducerRegisters = 40;
 constexpr int kTmaProducerRegistersBesideThree = 32;  // consumer warpgroups
+// Of four warpgroups. A prologue's thread has 64 registers of loads in flight.
+constexpr RegisterShares kSharesWithPrologue = {192, kTmaProducerRegistersBesideThree, 96};
 
 constexpr int64_t kBarrierBytes = 8;
 constexpr int64_t kTmaAlignmentBytes = 128;
@@ -78,6 +80,17 @@ void place_stages(Design& design) {
                                 tile.streamed || has_swizzled_box ? alignment : kTmaAlignmentBytes);
 }
 
+// The blocks of a cluster are in step, so they must lie at one depth.
+bool should_skip_planes(const Design& design) {
+  const auto [depth, height, width] = design.tiles_along;
+  if (!loops_over_planes(design.layer, design.tile.step) || design.tile.has_prologue() ||
+      height * width % design.tile.cluster != 0)
+    return false;
+  int64_t fewest = std::ssize(design.products->stages);
+  for (int64_t i = 0; i < depth; ++i) fewest = std::min(fewest, planes_inside(design, i));
+  return fewest > 0 && fewest < std::ssize(design.products->stages);
+}
+
 SharedMemoryTail tail_behind(const Design& design, int ring_depth, int64_t scratch_bytes) {
   const int teams = design.tile.teams;
   const int team_barriers = 2 * ring_depth + 1;  // each stage's full and empty, and one to start
@@ -91,6 +104,11 @@ SharedMemoryTail tail_behind(const Design& design, int ring_depth, int64_t scrat
 int64_t Design::stage_panels(const StageProducts& stage) const {
   return round_up(std::ssize(stage.panels) * summation.weight_parts,
                   tile.streamed && tile.swizzled ? kSwizzlePanels : 1);
+}
+
+// They end where the rings begin.
+double Design::resident_weight_loads(int64_t tiles, const hardware::Gpu& gpu) const {
+  return static_cast<double>(std::min<int64_t>(tiles, gpu.sm_count) * rings_offset);
 }
 
 // TMA can round as it loads, but not what has yet to pass through maps.
@@ -130,12 +148,14 @@ std::shared_ptr<const Design> derive(const Layer& layer, const Tile& tile, const
   size_input(design, gpu);
   size_weights(design);
   place_stages(design);
+  design.skips_planes = should_skip_planes(design);
   design.releases_late =
       design.instruction.is_asynchronous && tile.streamed && !design.summation.settles();
   return std::make_shared<const Design>(std::move(design));
 }
 
 RegisterShares share_registers(const Layer& layer, const Tile& tile, const hardware::Gpu& gpu) {
+  if (tile.has_prologue()) return kSharesWithPrologue;
   return share_registers(tile.teams * tile.warpgroups, can_use_tma(layer, tile, gpu), gpu);
 }
 
@@ -158,6 +178,16 @@ int64_t count_accumulator_registers(const Layer& layer, const Tile& tile) {
 
 bool loops_over_planes(const Layer& layer, const StepShape& step) {
   return step.splits_depth && layer.axes[kDepth].phases == 1;
+}
+
+int64_t planes_inside(const Design& design, int64_t depth_tile) {
+  const LayerAxis& axis = design.layer.axes[kDepth];
+  const int64_t origin =
+      depth_tile * design.feed.positions(design.tile, kDepth) * axis.step + axis.first_offset();
+  return std::ranges::count_if(design.products->stages, [&](const StageProducts& stage) {
+    const int64_t first = origin + stage.depth;
+    return first < axis.input && first + design.box.sizes[design.feed.depth_axis] > 0;
+  });
 }
 
 SharedMemoryTail shared_memory_tail(const Design& design, int64_t scratch_bytes) {

@@ -21,6 +21,7 @@ inline constexpr int kSwizzlePanels = 4;  // share the rows of the 128-byte swiz
 struct RegisterShares {
   int consumer = 0;
   int producer = 0;
+  int prologue = 0;
 };
 
 // Only `derive` makes one, and nothing changes it afterwards.
@@ -63,8 +64,13 @@ struct Design {
   // The instruction reads streamed weights until it retires, so a stage is held into the next one.
   bool releases_late = false;
 
+  // A tile passes over the input planes that are all padding for it.
+  bool skips_planes = false;
+
   int64_t stage_panels(const StageProducts& stage) const;  // with padding
   int64_t packed_bytes() const { return slices * slice_panels * panel_bytes; }
+  // In bytes: each block of a launch loads its own.
+  double resident_weight_loads(int64_t tiles, const hardware::Gpu& gpu) const;
   int resident_slices() const { return tile.streamed ? 1 : static_cast<int>(slices); }
   runtime::TensorMap::Type map_type() const;
   int64_t tile_count(int64_t batch) const;
@@ -84,6 +90,10 @@ int64_t count_accumulator_registers(const Layer& layer, const Tile& tile);
 
 // Without phases along the depth, every plane has the same products, and one loop serves them.
 bool loops_over_planes(const Layer& layer, const StepShape& step);
+
+// The stages of a step whose planes reach into the input, for the tiles at this place along the
+// depth. device/mainloop.cuh has the same.
+int64_t planes_inside(const Design& design, int64_t depth_tile);
 
 // What lies behind the rings, given the scratch that each team's epilogue needs.
 struct SharedMemoryTail {

@@ -35,7 +35,6 @@ bool can_fold_taps(const Layer& layer, const StepShape& step, int axis) {
 
 int64_t count_wide_registers(const Layer& layer, const Tile& tile) {
   constexpr int kRowsInFlight = 2;
-  if (!tile.step.folds_taps()) return 0;
   const int axis = tile.step.fold_axis, rows = tile.step.repeats[axis];
   const int64_t parts = std::min<int64_t>(std::ssize(layer.axes[axis].taps), rows);
   return kRowsInFlight * tile.step.repeat_count() / rows * layer.phases() * parts *

@@ -1,6 +1,5 @@
 #include "codegen/tensor/mainloop_source.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -17,12 +16,14 @@ namespace kgen::codegen {
 using hardware::Work;
 
 SourceTraits MainloopSource::traits() const {
-  return {.product = design_->instruction.product,
-          .headers = {"async", "panels", "product", "feed", "mainloop"},
-          .filter_slices = design_->slices,
-          .cluster_blocks = design_->tile.cluster,
-          .tile_name = design_->tile.name(),
-          .tile_parameters = design_->tile.parameters()};
+  return {
+      .product = design_->instruction.product,
+      .headers = {"async", "panel_layout", "panels", "product", "persistent", "feed", "mainloop"},
+      .filter_slices = design_->slices,
+      .cluster_blocks = design_->tile.cluster,
+      .has_prologue = design_->tile.has_prologue(),
+      .tile_name = design_->tile.name(),
+      .tile_parameters = design_->tile.parameters()};
 }
 
 Layout MainloopSource::layout(const ir::Graph& graph, const ir::Kernel& kernel) const {
@@ -42,7 +43,7 @@ Work MainloopSource::with_mainloop(const ir::Graph& graph, const ir::Kernel& ker
     work.exposed_issue_slots = work.issue_slots;
     work.exposed_special_results = work.special_results;
   }
-  work += mainloop_work(*design_, work.pieces);
+  work += mainloop_work(*design_, work.pieces, gpu);
   if (const std::optional<Update> maps = fragment_maps(graph, kernel, *design_)) {
     constexpr double kConversionSlots = 12;  // to unpack a fragment, and to pack it again
     const int64_t each = design_->steps * std::ssize(design_->products->stages.front().fragments);
@@ -53,9 +54,7 @@ Work MainloopSource::with_mainloop(const ir::Graph& graph, const ir::Kernel& ker
              .special_results = fragments * one.special_results,
              .issue_slots = fragments * (one.issue_slots + kConversionSlots)};
   }
-  // Each block loads its resident weights, which end where the rings begin.
-  const int64_t blocks = std::min<int64_t>(work.pieces, gpu.sm_count);
-  work.l2_bytes += static_cast<double>(blocks * design_->rings_offset);
+  work.l2_bytes += design_->resident_weight_loads(work.pieces, gpu);
   work.rereads = mainloop_rereads(graph, kernel, *design_, work.dram_bytes, gpu);
   work.group = design_->resident_slices() * design_->tile.cluster;
   return work;

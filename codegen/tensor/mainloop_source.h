@@ -32,7 +32,7 @@ class MainloopSource final : public Source {
   std::shared_ptr<const Design> design_;
 };
 
-// For tests of the mainloop. Null if the kernel has another source.
+// Null if the kernel has another source.
 const Design* design_of(const ScheduledKernel& kernel);
 
 }  // namespace kgen::codegen

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <vector>
 
 #include "codegen/base/arithmetic.h"
 #include "codegen/tensor/folded_taps.h"
@@ -93,9 +94,26 @@ double overfetched_bytes(const Design& design, double box_bytes) {
   return box_bytes * kSectorBytes / 2 / static_cast<double>(row_bytes);
 }
 
+// Of its stages, the share that the busiest block does not skip. A few waves show it.
+double share_of_planes(const Design& design, int64_t tiles, const hardware::Gpu& gpu) {
+  constexpr int64_t kMostWaves = 64;
+  if (!design.skips_planes) return 1;
+  const int64_t cluster = design.tile.cluster, group = design.resident_slices() * cluster;
+  const auto [depth, height, width] = design.tiles_along;
+  std::vector<int64_t> planes(std::max<int64_t>(gpu.sm_count / group, 1) * group / cluster);
+  const int64_t turns = std::min(tiles / cluster, kMostWaves * std::ssize(planes));
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    planes[turn % planes.size()] +=
+        planes_inside(design, turn * cluster / (design.slices * height * width) % depth);
+  }
+  return static_cast<double>(std::ranges::max(planes)) /
+         static_cast<double>(ceil_div(turns, std::ssize(planes)) *
+                             std::ssize(design.products->stages));
+}
+
 }  // namespace
 
-hardware::Work mainloop_work(const Design& design, int64_t tiles) {
+hardware::Work mainloop_work(const Design& design, int64_t tiles, const hardware::Gpu& gpu) {
   const Tile& tile = design.tile;
   const MatrixInstruction& instruction = design.instruction;
   const StepCounts step = count_step(design);
@@ -121,7 +139,8 @@ hardware::Work mainloop_work(const Design& design, int64_t tiles) {
       (tile.ring_depth - (design.releases_late ? kStagesHeldIfReleasedLate : kStagesHeld));
 
   tiles = design.with_spare_tiles(tiles);
-  const auto steps = static_cast<double>(tiles * design.steps);
+  const double steps =
+      static_cast<double>(tiles * design.steps) * share_of_planes(design, tiles, gpu);
   return {
       .tensor_macs = steps * (tile.warpgroups * step.columns * kWarpgroupRows * kProductWords),
       .wavefronts = steps * (weight_reads + input_reads + landed_bytes / kWavefrontBytes + copies),

@@ -8,6 +8,6 @@
 
 namespace kgen::codegen {
 
-hardware::Work mainloop_work(const Design& design, int64_t tiles);
+hardware::Work mainloop_work(const Design& design, int64_t tiles, const hardware::Gpu& gpu);
 
 }  // namespace kgen::codegen

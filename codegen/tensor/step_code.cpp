@@ -239,13 +239,14 @@ void write_step(Code& code, const Design& design) {
   }
   code.line("template <typename Sums, typename Ring, typename Maps>");
   code.open(
-      "__device__ __forceinline__ static void step(Sums& sums, Ring& ring, unsigned step, Maps "
-      "mapped)");
+      "__device__ __forceinline__ static void step(Sums& sums, Ring& ring, unsigned step, "
+      "Planes planes, Maps mapped)");
   if (stages.size() == 1 || loops_over_planes(design.layer, design.tile.step)) {
     code.line("#pragma unroll 1");
-    code.open("for (unsigned plane = 0; plane < kStepStages; ++plane)");
+    code.open("for (unsigned plane = planes.first; plane < planes.end; ++plane)");
     StageWriter(code, design, stages.front())
-        .write(kgen::format("plane * {}", design.stage_panels(stages.front())), "step + plane > 0");
+        .write(kgen::format("plane * {}", design.stage_panels(stages.front())),
+               "step + plane > planes.first");
     code.close();
   } else {
     int64_t first_panel = 0;

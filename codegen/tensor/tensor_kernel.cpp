@@ -2,6 +2,7 @@
 
 #include "codegen/base/arithmetic.h"
 #include "codegen/tensor/fragment_maps.h"
+#include "codegen/tensor/prologue.h"
 #include "codegen/tensor/step_code.h"
 #include "codegen/tensor/tensor_layout.h"
 
@@ -9,8 +10,6 @@ namespace kgen::codegen {
 namespace {
 
 using runtime::Affine;
-
-constexpr int kProducerThreads = kWarpgroupThreads;
 
 class TileWriter {
  public:
@@ -44,11 +43,13 @@ class TileWriter {
     code_.constant("bool", "kLoadsTf32",
                    design_.uses_tma && design_.map_type() == runtime::TensorMap::Type::kTfloat32);
     code_.constant("bool", "kFoldsTaps", tile_.step.folds_taps());
+    code_.constant("bool", "kSkipsPlanes", design_.skips_planes);
     number("kCluster", tile_.cluster);
     number("kTeams", tile_.teams);
     number("kTeamThreads", tile_.team_threads());
     number("kConsumerRegisters", design_.registers.consumer);
     number("kProducerRegisters", design_.registers.producer);
+    number("kPrologueRegisters", design_.registers.prologue);
     number("kAccumulators", design_.accumulator_registers);
     number("kSteps", design_.steps);
     number("kStepStages", std::ssize(products_.stages));
@@ -210,20 +211,27 @@ Launches write_tensor_kernel(const KernelWriter& writer, const Design& design) {
   }
   const int64_t shared_bytes =
       shared_memory_tail(design, writer.scheduled.epilogue.scratch_bytes).total_bytes;
-  Launches launches{
-      .pack =
-          writer.pack_kernel("pack_panels<Layer, Panels>(filter, kQuads, packed, i);", signature),
-      .kernel = {.threads = design.tile.teams * design.tile.team_threads() + kProducerThreads,
-                 .dynamic_shared_bytes = static_cast<int>(shared_bytes),
-                 .grid = persistent_grid(design, layout)}};
+  Launches launches{.pack = writer.pack_kernel(
+                        "pack_panels<Layer, Panels>(filter, kQuads, packed, i);", signature),
+                    .kernel = {.threads = design.tile.teams * design.tile.team_threads() +
+                                          kWarpgroupThreads * (writer.prologue ? 2 : 1),
+                               .dynamic_shared_bytes = static_cast<int>(shared_bytes),
+                               .grid = persistent_grid(design, layout)}};
 
   TileWriter(writer, design).write();
   code.line("using Sums = {}<Tile, {}<Tile>>;\n\n", design.summation.name, design.instruction.name);
   const std::optional<Update> maps = fragment_maps(writer.graph, writer.kernel, design);
+  if (writer.prologue) {
+    write_chunks(code, design.tile.chunks, writer.prologue->scheduled.layout, layout);
+    signature.add("unsigned pass", runtime::PassNumber{});
+    launches.kernel.passes = design.tile.chunks.count + 1;
+  }
   writer.open_kernel(signature, launches.kernel, maps ? maps->update : Epilogue());
+  if (writer.prologue) writer.prologue->warp_prologue();
   writer.update("input_maps", "unsigned channel_step, unsigned row_step", maps);
   writer.tile_epilogue();
-  code.line("mainloop<Tile, Sums>(input, weights, batch, input_maps, epilogue);");
+  code.line("mainloop<Tile, Sums>(input, weights, batch, input_maps, epilogue{});",
+            writer.prologue ? ", in_pass<Chunks>(pass, prologue)" : "");
   code.close();
   return launches;
 }

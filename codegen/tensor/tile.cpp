@@ -1,5 +1,7 @@
 #include "codegen/tensor/tile.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 #include "support/format.h"
 
 namespace kgen::codegen {
@@ -9,6 +11,8 @@ namespace {
 constexpr const char* kCluster = "cluster";
 constexpr const char* kJoinsRows = "joins_rows";
 constexpr const char* kFoldAxis = "fold_axis";
+constexpr const char* kChunks = "chunks";
+constexpr const char* kChunkGrowth = "chunk_growth";
 
 // Manifests and stored recipes have these names.
 void for_each_parameter(auto& tile, const auto& visit) {
@@ -33,9 +37,24 @@ void for_each_parameter(auto& tile, const auto& visit) {
   visit(kCluster, tile.cluster);
   visit(kJoinsRows, tile.step.joins_rows);
   visit(kFoldAxis, tile.step.fold_axis);
+  visit(kChunks, tile.chunks.count);
+  visit(kChunkGrowth, tile.chunks.growth);
 }
 
 }  // namespace
+
+std::string Chunks::suffix() const {
+  return count > 1 ? kgen::format("-chunks{}x{}", count, growth) : "";
+}
+
+Chunks Chunks::split_off(std::string& tile_name) {
+  const auto [rest, numbers] = llvm::StringRef(tile_name).split("-chunks");
+  const auto [count, growth] = numbers.split('x');
+  Chunks chunks;
+  if (!llvm::to_integer(count, chunks.count) || !llvm::to_integer(growth, chunks.growth)) return {};
+  tile_name.resize(rest.size());
+  return chunks;
+}
 
 std::string Tile::shape_name() const {
   std::string text =
@@ -54,7 +73,8 @@ std::string Tile::shape_name() const {
 
 std::string Tile::name() const {
   return shape_name() +
-         kgen::format("-ring{}-g{}{}", ring_depth, commit_fragments, swizzled ? "-swizzled" : "");
+         kgen::format("-ring{}-g{}{}", ring_depth, commit_fragments, swizzled ? "-swizzled" : "") +
+         chunks.suffix();
 }
 
 std::vector<std::pair<std::string, int64_t>> Tile::parameters() const {
@@ -72,7 +92,7 @@ std::optional<Tile> Tile::from_parameters(const std::map<std::string, int64_t>& 
   });
   const auto all = tile.parameters();
   std::map taken(all.begin(), all.end());
-  for (const char* name : {kCluster, kJoinsRows, kFoldAxis}) {
+  for (const char* name : {kCluster, kJoinsRows, kFoldAxis, kChunks, kChunkGrowth}) {
     if (!parameters.contains(name)) taken.erase(name);
   }
   return taken == parameters ? std::optional(tile) : std::nullopt;

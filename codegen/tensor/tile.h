@@ -44,6 +44,16 @@ struct StepShape {
   auto operator<=>(const StepShape&) const = default;
 };
 
+// How the batch is cut, for a tile that has a prologue; see prologue.h.
+struct Chunks {
+  int count = 1;
+  int growth = 100;  // each one's size, in percent of that of the one before
+
+  std::string suffix() const;  // of the tile's name
+  // Takes that off a name.
+  static Chunks split_off(std::string& tile_name);
+};
+
 // For example, in n64-r1x4x1-s1x1x2x16-t2x1-k8 a team's 32 quads lie 2 high and 16 wide. Each holds
 // 4 rows of 2 pixels, so the tile is 8 by 32 pixels by 64 channels, and a thread has 128
 // accumulators. A step takes 8 input channels through all taps.
@@ -63,7 +73,9 @@ struct Tile {
   // The fragments of one commit group. Two such groups' are in registers at once: one in flight,
   // and one being loaded.
   int commit_fragments = 3;
+  Chunks chunks;
 
+  bool has_prologue() const { return chunks.count > 1; }
   int team_threads() const { return kWarpgroupThreads * warpgroups; }
   std::string name() const;
   std::string shape_name() const;  // its beginning, without the ring, commit groups or swizzle

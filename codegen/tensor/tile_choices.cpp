@@ -10,6 +10,7 @@
 #include "codegen/base/arithmetic.h"
 #include "codegen/base/index_range.h"
 #include "codegen/tensor/folded_taps.h"
+#include "codegen/tensor/prologue.h"
 #include "support/format.h"
 
 namespace kgen::codegen {
@@ -157,6 +158,9 @@ bool can_share_weights(const Layer& layer, const Tile& tile, const Gpu& gpu) {
 
 bool is_well_formed(const Layer& layer, const Tile& tile, const Gpu& gpu) {
   if (static_cast<size_t>(tile.step.feed) >= all_feeds().size()) return false;
+  if (Tile bare = tile; std::exchange(bare.chunks, {}).count != 1)
+    return tile.has_prologue() && is_well_formed(layer, bare, gpu) &&
+           suits_chunks(layer, tile, gpu);
   const Feed& feed = feed_of(tile.step);
   const int fragments = Tile().commit_fragments;
   return !is_too_large(layer) && feed.serves(layer) &&

@@ -202,7 +202,7 @@ class Enumerator {
     }
     // One team cannot overlap its epilogue, so it is for sharing what is large: streamed weights,
     // or the halo of a ring that two teams have no room for.
-    Work work = mainloop_work(*design, design->tile_count(graph_.batch));
+    Work work = mainloop_work(*design, design->tile_count(graph_.batch), gpu_);
     if (design->tile.teams == 1) {
       work.exposed_issue_slots = static_cast<double>(work.pieces) * kEpilogueSlotsPerRegister *
                                  static_cast<double>(design->accumulator_registers);

@@ -2,6 +2,7 @@ kgen_library(
   SOURCES
     assign_strides.cpp assign_strides.h
     blocks.cpp blocks.h
+    cancel_shifts.cpp cancel_shifts.h
     domain.cpp domain.h
     fuse.cpp fuse.h
     grow.cpp grow.h

@@ -6,6 +6,7 @@
 
 #include "compiler/plan/assign_strides.h"
 #include "compiler/plan/blocks.h"
+#include "compiler/plan/cancel_shifts.h"
 #include "compiler/plan/fuse.h"
 #include "compiler/plan/matmuls.h"
 #include "compiler/plan/patches.h"
@@ -85,7 +86,8 @@ ir::Plan plan_for(const ir::Graph& rewritten, const Offer& offer, const hardware
     return fuse(assign_strides(graph, offer.policy), offer.policy);
   };
   ir::Plan plan = plan_of(in_form(offer.form, rewritten, gpu));
-  for (const auto refined : {with_reductions_first, with_two_passes_in_tiles}) {
+  for (const auto refined :
+       {with_reductions_first, with_two_passes_in_tiles, with_shifts_cancelled}) {
     if (const std::optional<ir::Graph> graph = refined(plan)) plan = plan_of(*graph);
   }
   plan.name = offer.name;

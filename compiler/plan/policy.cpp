@@ -73,6 +73,11 @@ Placement judge_in_loops(const ir::Graph& graph, const ir::Kernel& kernel, ir::N
   for (size_t dim = 0; dim < domain.dims.size(); ++dim) {
     (reduced[dim] || in_block[dim] ? length : count) *= domain.dims[dim].extent;
   }
+  // Blocks that each took one channel's partials through the batch would load them one at a time.
+  if (kernel.source == ir::Source::kPartials && node.as<ir::Reduce>()->axes.front() == 0 &&
+      count < kEnoughReductions && count * length >= kLongReduction) {
+    return {Kind::kOutside, "leaves too few results to merge so many partials"};
+  }
   const bool spreads =
       (reduced & ~in_block).any() && length > kLongReduction && count < kEnoughReductions;
   return {spreads ? Kind::kAcrossBlocks : Kind::kInBlock};

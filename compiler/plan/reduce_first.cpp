@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/rewrites/rewriter.h"
+#include "ir/dependence.h"
 #include "ir/map_ops.h"
 
 namespace kgen::compiler {
@@ -18,9 +19,9 @@ using enum ir::Reducer;
 
 // What lies between a reduction and the node that it is to reduce instead, the last first.
 struct Path {
-  std::vector<NodeId> views;  // a pool's crop and reshape
-  std::vector<NodeId> maps;   // each of its first operand
-  bool may_fall = false;      // so both extremes are needed
+  std::vector<NodeId> views;           // a pool's crop and reshape
+  std::vector<NodeId> maps;            // each of its first operand
+  std::optional<size_t> last_to_fall;  // up to this map, both extremes are needed
 };
 
 // Of a map, in its first operand.
@@ -32,18 +33,15 @@ struct Trend {
 class PathFinder {
  public:
   explicit PathFinder(const ir::Graph& graph)
-      : graph_(graph), ranges_(ranges_with_finite_weights(graph)), uses_(graph.size()) {
-    for (const ir::Node& node : graph.nodes) {
-      for (const NodeId operand : node.operands) ++uses_[operand];
-    }
-    for (const ir::Output& output : graph.outputs) ++uses_[output.node];
-  }
+      : graph_(graph), ranges_(ranges_with_finite_weights(graph)), uses_(ir::count_uses(graph)) {}
 
   // The one that saves the most instructions. It has no maps if none saves any.
   Path best_path(const ir::Kernel& kernel, const ir::Node& reduction) const {
     const ir::Reduce& reduce = *reduction.as<ir::Reduce>();
     const auto is_passing = [&](NodeId id) {
-      return kernel.domain.contains(id) && uses_[id] == 1 && !llvm::is_contained(kernel.stores, id);
+      const bool is_own = kernel.source == ir::Source::kLoads ? llvm::is_contained(kernel.nodes, id)
+                                                              : kernel.domain.contains(id);
+      return is_own && uses_[id] == 1 && !llvm::is_contained(kernel.stores, id);
     };
     Path path, best;
     ir::Axes touched = reduce.axes;
@@ -58,14 +56,18 @@ class PathFinder {
       path.views.push_back(id);
     }
 
-    double slots = 0, most_saved = 0;
+    double slots = 0, paired_slots = 0, most_saved = 0;
     for (; is_passing(id) && graph_[id].is<ir::Map>(); id = graph_[id].operands[0]) {
-      const std::optional<Trend> trend = trend_of(graph_[id], touched);
+      const std::optional<Trend> trend = trend_of(id, touched);
       if (!trend || (reduce.reducer == kMean && !trend->is_affine)) break;
+      if (trend->may_fall && reduce.is_extreme() && !path.last_to_fall)
+        path.last_to_fall = path.maps.size();
       path.maps.push_back(id);
-      path.may_fall |= trend->may_fall && reduce.is_extreme();
-      slots += graph_[id].as<ir::Map>()->op->issue_slots;
-      const double saved = slots - slots / count - (path.may_fall ? 1 + (slots + 1) / count : 0);
+      const double own_slots = graph_[id].as<ir::Map>()->op->issue_slots;
+      slots += own_slots;
+      if (path.last_to_fall) paired_slots += own_slots;
+      const double saved =
+          slots - slots / count - (path.last_to_fall ? 1 + (paired_slots + 1) / count : 0);
       if (saved > most_saved) std::tie(most_saved, best) = std::pair(saved, path);
     }
     return best;
@@ -77,18 +79,20 @@ class PathFinder {
   }
 
   // None unless the map is monotonic, and the same function all along these axes.
-  std::optional<Trend> trend_of(const ir::Node& node, const ir::Axes& axes) const {
+  std::optional<Trend> trend_of(NodeId id, const ir::Axes& axes) const {
+    const ir::Node& node = graph_[id];
     if (graph_[node.operands[0]].shape != node.shape || !is_float(node.type)) return std::nullopt;
     if (node.operands.size() == 1)
       return ir::never_falls(*node.as<ir::Map>()) ? std::optional(Trend{}) : std::nullopt;
-    const auto [low, high] = ranges_[node.operands[1]];
-    const ir::Node& other = graph_[node.operands[1]];
-    if (ir::extent_of(other.shape, axes) > 1 || other.batch_axis || !std::isfinite(low) ||
-        !std::isfinite(high))
+    const std::optional<int> batch_axis = graph_[node.operands[1]].batch_axis;
+    if (affine_operand(graph_, ranges_, id, axes) != 0 ||
+        (batch_axis && llvm::is_contained(axes, *batch_axis)))
       return std::nullopt;
-    if (is_map(node, "add") || is_map(node, "sub")) return Trend{.is_affine = true};
-    if (is_map(node, "mul")) return Trend{.is_affine = true, .may_fall = low <= 0};
-    return std::nullopt;
+    // An infinite term turns the opposite extreme into NaN.
+    const auto [low, high] = ranges_[node.operands[1]];
+    const bool is_shift = is_map(node, "add") || is_map(node, "sub");
+    return Trend{.is_affine = true,
+                 .may_fall = is_shift ? std::isinf(low) || std::isinf(high) : low <= 0};
   }
 
   const ir::Graph& graph_;
@@ -102,36 +106,43 @@ NodeId reduce_first(Rewriter& out, const ir::Graph& graph, const ir::Reduce& red
   for (const NodeId id : llvm::reverse(path.views))
     x = graph[id].is_reshape() ? out.reshape_like(x, graph[id]) : out.crop(x, graph[id].shape);
 
-  const auto mapped = [&](ir::Reducer reducer) {
-    NodeId y = out.reduce(reducer, x, reduce.axes);
-    for (const NodeId id : llvm::reverse(path.maps)) {
+  const auto mapped = [&](NodeId y, llvm::ArrayRef<NodeId> maps) {
+    for (const NodeId id : llvm::reverse(maps)) {
       llvm::SmallVector<NodeId, 2> operands = {y};
       for (const NodeId other : llvm::drop_begin(graph[id].operands)) {
         ir::Shape shape = graph[other].shape;
         shape.resize(out.rank(y), 1);  // it has only ones where the views change the axes
-        operands.push_back(out.reshape(out.copy_of(other), shape, std::nullopt));
+        operands.push_back(out.reshape(out.copy_of(other), shape, graph[other].batch_axis));
       }
       y = out.map(*graph[id].as<ir::Map>(), operands);
     }
     return y;
   };
-  if (!path.may_fall) return mapped(reduce.reducer);
-  const NodeId of_largest = mapped(kMax);
-  return out.map(reduce.reducer == kMax ? "maximum" : "minimum", of_largest, mapped(kMin));
+  const llvm::ArrayRef<NodeId> maps = path.maps;
+  if (!path.last_to_fall) return mapped(out.reduce(reduce.reducer, x, reduce.axes), maps);
+  const auto of_extreme = [&](ir::Reducer reducer) {
+    return mapped(out.reduce(reducer, x, reduce.axes), maps.drop_front(*path.last_to_fall));
+  };
+  const NodeId of_largest = of_extreme(kMax);
+  return mapped(
+      out.map(reduce.reducer == kMax ? "maximum" : "minimum", of_largest, of_extreme(kMin)),
+      maps.take_front(*path.last_to_fall));
 }
 
 }  // namespace
 
 std::optional<ir::Graph> with_reductions_first(const ir::Plan& plan) {
   const ir::Graph& graph = plan.graph;
-  const PathFinder finder(graph);
+  std::optional<PathFinder> finder;
   std::map<NodeId, Path> paths;
   for (const ir::Kernel& kernel : plan.kernels) {
-    if (!kernel.tensor_cores || kernel.source != ir::Source::kContraction) continue;
+    const bool is_tile = kernel.tensor_cores && kernel.source == ir::Source::kContraction;
+    if (!is_tile && kernel.source != ir::Source::kLoads) continue;
     for (const NodeId id : kernel.nodes) {
       const auto* reduce = graph[id].as<ir::Reduce>();
       if (!reduce || !(reduce->is_extreme() || reduce->reducer == kMean)) continue;
-      if (Path path = finder.best_path(kernel, graph[id]); !path.maps.empty())
+      if (!finder) finder.emplace(graph);
+      if (Path path = finder->best_path(kernel, graph[id]); !path.maps.empty())
         paths[id] = std::move(path);
     }
   }

@@ -1,6 +1,5 @@
 // The maps between y and the mean are applied to mean(y) as they stand, not multiplied out: a norm
 // stays (mean(y) - m) * r, which does not cancel as mean(y) * r - m * r would.
-#include <cmath>
 #include <set>
 
 #include "compiler/rewrites/passes.h"
@@ -16,25 +15,6 @@ struct Step {
   ir::Axes axes;    // the mean's, in this node's shape
   int operand = 0;  // the one that leads on
 };
-
-// The one operand that varies along the axes, if the map is affine in it with a finite slope.
-std::optional<int> affine_operand(const ir::Graph& graph, const std::vector<ir::Range>& ranges,
-                                  const Step& step) {
-  const ir::Node& node = graph[step.id];
-  if (is_map(node, "neg") || is_map(node, "identity")) return 0;
-  if (node.operands.size() != 2 || !node.is<ir::Map>()) return std::nullopt;
-  for (const int varying : {0, 1}) {
-    const ir::NodeId other = node.operands[1 - varying];
-    if (ir::extent_of(graph[other].shape, step.axes) > 1) continue;
-    const auto [low, high] = ranges[other];
-    if (is_map(node, "add") || is_map(node, "sub") ||
-        (is_map(node, "mul") && std::isfinite(low) && std::isfinite(high)) ||
-        (is_map(node, "div") && varying == 0 && (low > 0 || high < 0))) {
-      return varying;
-    }
-  }
-  return std::nullopt;
-}
 
 // Collects the tensors whose reductions a coefficient is computed from.
 class ReducedTensors {
@@ -80,7 +60,8 @@ std::vector<Step> path_to_reduced_tensor(const ir::Graph& graph,
     std::optional<ir::Axes> next_axes;
     if (node.is_reshape()) {
       next_axes = matching_axes(node, step.axes, graph[node.operands[0]]);
-    } else if (const std::optional<int> operand = affine_operand(graph, ranges, step)) {
+    } else if (const std::optional<int> operand =
+                   affine_operand(graph, ranges, step.id, step.axes)) {
       step.operand = *operand;
       next_axes = step.axes;
       if (node.operands.size() == 2) reduced.add_sources_of(node.operands[1 - *operand]);

@@ -1,10 +1,12 @@
 #include "compiler/rewrites/rewriter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <string>
 #include <utility>
 
+#include "ir/dependence.h"
 #include "ir/geometry.h"
 #include "ir/map_ops.h"
 #include "ir/print.h"
@@ -16,13 +18,7 @@ namespace kgen::compiler {
 namespace {
 
 ir::Graph without_dead_nodes(ir::Graph graph) {
-  std::vector<bool> is_live(graph.size());
-  for (const ir::Output& output : graph.outputs) is_live[output.node] = true;
-  for (ir::NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (!is_live[id]) continue;
-    for (const ir::NodeId operand : graph[id].operands) is_live[operand] = true;
-  }
-
+  const std::vector<bool> is_live = ir::find_live(graph);
   std::vector<ir::NodeId> new_ids(graph.size());
   std::vector<ir::Node> nodes = std::exchange(graph.nodes, {});
   for (size_t id = 0; id < nodes.size(); ++id) {
@@ -98,6 +94,24 @@ std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph) {
     if (graph[ir::before_reshapes(graph, id)].is<ir::Weight>()) ranges[id] = {-kLargest, kLargest};
   }
   return ranges;
+}
+
+std::optional<int> affine_operand(const ir::Graph& graph, const std::vector<ir::Range>& ranges,
+                                  ir::NodeId id, const ir::Axes& axes) {
+  const ir::Node& node = graph[id];
+  if (is_map(node, "neg") || is_map(node, "identity")) return 0;
+  if (node.operands.size() != 2 || !node.is<ir::Map>()) return std::nullopt;
+  for (const int varying : {0, 1}) {
+    const ir::NodeId other = node.operands[1 - varying];
+    if (ir::extent_of(graph[other].shape, axes) > 1) continue;
+    const auto [low, high] = ranges[other];
+    if (is_map(node, "add") || is_map(node, "sub") ||
+        (is_map(node, "mul") && std::isfinite(low) && std::isfinite(high)) ||
+        (is_map(node, "div") && varying == 0 && (low > 0 || high < 0))) {
+      return varying;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,

@@ -40,6 +40,11 @@ class Rewriter : public ir::Builder {
 // An infinite factor does not commute with a reduction, since it turns some values into NaN.
 std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph);
 
+// The one operand that varies along the axes, if the node is a map that is affine in it, with a
+// finite slope.
+std::optional<int> affine_operand(const ir::Graph& graph, const std::vector<ir::Range>& ranges,
+                                  ir::NodeId id, const ir::Axes& axes);
+
 // The axes of `other`, a reshape of `node` or the reverse, that run over the same elements as
 // `axes` of `node` do. None if a reshape has merged one of them with an axis outside.
 std::optional<ir::Axes> matching_axes(const ir::Node& node, llvm::ArrayRef<int> axes,

@@ -3,7 +3,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <vector>
+
+#include "runtime/program/program.h"
 
 namespace kgen::runtime {
 
@@ -35,6 +38,42 @@ class Arena {
   int64_t alignment_bytes_;
   std::vector<Span> live_;
   int64_t size_ = 0;
+};
+
+// Tensors that scale with the batch have an arena of their own, measured for one sample and laid
+// after the other. Scaling every offset in it by the batch keeps them apart.
+template <typename Tensor>
+class Workspace {
+ public:
+  explicit Workspace(int64_t alignment_bytes) : fixed_(alignment_bytes), scaled_(alignment_bytes) {}
+
+  bool contains(const Tensor& tensor) const { return places_.contains(tensor); }
+
+  // As in an arena. A tensor that has a place keeps it.
+  void add(const Tensor& tensor, int64_t sample_bytes, bool scales, size_t first_use,
+           size_t last_use) {
+    if (contains(tensor)) return;
+    places_[tensor] = {scales,
+                       (scales ? scaled_ : fixed_).allocate(sample_bytes, first_use, last_use)};
+  }
+
+  // Gives each tensor its home, and returns the size of the whole.
+  Affine finish(std::map<Tensor, Pointer>& homes) const {
+    for (const auto& [tensor, place] : places_) {
+      homes[tensor] = Pointer::workspace(place.scales ? Affine{fixed_.size(), place.offset}
+                                                      : Affine{place.offset, 0});
+    }
+    return {fixed_.size(), scaled_.size()};
+  }
+
+ private:
+  struct Place {
+    bool scales = false;
+    int64_t offset = 0;
+  };
+
+  Arena fixed_, scaled_;
+  std::map<Tensor, Place> places_;
 };
 
 }  // namespace kgen::runtime

@@ -114,6 +114,7 @@ class Inspector {
     require_range("items_per_group", launch.grid.items_per_group, 1, kLargest);
     require_range("turns_per_set", launch.grid.turns_per_set.value_or(1), 1, kMaxInt32);
     require_range("blocks_per_group", launch.grid.blocks_per_group, 1, kMaxInt32);
+    require_range("passes", launch.passes.value_or(1), 1, Launch::kMaxPasses);
     require_range("the argument count", std::ssize(launch.arguments), 0, Launch::kMaxArguments);
     int maps = 0;
     for (size_t index = 0; index < launch.arguments.size(); ++index) {

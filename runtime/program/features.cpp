@@ -9,6 +9,7 @@ namespace {
 constexpr const char* kChannelsLast = "channels_last";
 constexpr const char* kClusters = "clusters";
 constexpr const char* kIm2col = "im2col";
+constexpr const char* kPasses = "passes";
 
 class Features {
  public:
@@ -23,6 +24,7 @@ class Features {
 
   void add(const Launch& launch) {
     if (launch.cluster_blocks) found.insert(kClusters);
+    if (launch.passes) found.insert(kPasses);
     for (const Argument& argument : launch.arguments) {
       const auto* map = std::get_if<TensorMap>(&argument);
       if (map) add(map->element_type());
@@ -56,7 +58,7 @@ std::set<std::string> features_of(const Program& program) {
 
 bool is_known_feature(std::string_view feature) {
   return feature == kChannelsLast || feature == kClusters || feature == kIm2col ||
-         find_element_type(feature).has_value();
+         feature == kPasses || find_element_type(feature).has_value();
 }
 
 }  // namespace kgen::runtime

@@ -100,6 +100,11 @@ struct BatchSize {
   bool operator==(const BatchSize&) const = default;
 };
 
+// Which of its launch's passes a kernel is in, from 0, as an int32.
+struct PassNumber {
+  bool operator==(const PassNumber&) const = default;
+};
+
 // The recipe for a CUtensorMap, which the kernel takes by value. Axes are listed innermost
 // first, as cuTensorMapEncodeTiled takes them. Elements outside the tensor read as zero.
 struct TensorMap {
@@ -134,7 +139,7 @@ struct TensorMap {
 };
 
 // One parameter of a kernel.
-using Argument = std::variant<Pointer, BatchSize, TensorMap>;
+using Argument = std::variant<Pointer, BatchSize, TensorMap, PassNumber>;
 
 // A one-dimensional grid, made of groups of blocks that share out the work items.
 struct Grid {
@@ -166,6 +171,7 @@ struct BindCode {
 struct Launch {
   static constexpr int kMaxArguments = 256;
   static constexpr int kMaxTensorMaps = 16;
+  static constexpr int kMaxPasses = 64;
 
   int module = 0;  // into the program's modules
   std::string kernel;
@@ -178,6 +184,7 @@ struct Launch {
   // Its kernel begins with `griddepcontrol.wait`, so it may be launched before the last has ended.
   std::optional<bool> awaits_earlier;
   std::optional<int> cluster_blocks;  // as its kernel declares them
+  std::optional<int> passes;          // its kernel is queued this often, if more than once
   std::optional<BindCode> bind_code;
 
   bool operator==(const Launch&) const = default;

@@ -9,6 +9,7 @@
 
 #include "runtime/program/features.h"
 #include "support/files.h"
+#include "support/json.h"
 #include "support/json_integer.h"
 #include "support/nesting.h"
 
@@ -23,9 +24,6 @@ constexpr ContainerFormat kFormat{"KGENPROG", 2, "program file"};
 constexpr ContainerFormat kFirstFormat{kFormat.magic, 1, kFormat.noun};
 
 // The format itself: the stored name of each member, for writing and for reading alike.
-
-template <typename T, typename Record>
-concept Is = std::same_as<std::remove_const_t<T>, Record>;
 
 void members(Is<Affine> auto& affine, auto&& visit) {
   visit("fixed", affine.fixed);
@@ -70,6 +68,7 @@ void members(Is<Pointer> auto& pointer, auto&& visit) {
 }
 
 void members(Is<BatchSize> auto&, auto&&) {}
+void members(Is<PassNumber> auto&, auto&&) {}
 
 void members(Is<TensorMap::Im2col> auto& windows, auto&& visit) {
   visit("lower", windows.lower);
@@ -112,6 +111,7 @@ void members(Is<Launch> auto& launch, auto&& visit) {
   visit("arguments", launch.arguments);
   visit("awaits_earlier", launch.awaits_earlier);
   visit("cluster_blocks", launch.cluster_blocks);
+  visit("passes", launch.passes);
   visit("bind_code", launch.bind_code);
 }
 
@@ -192,7 +192,7 @@ constexpr auto words(Space) {
   return std::array{"input", "weight", "output", "workspace", "packed", "copy"};
 }
 constexpr auto words(Evidence) { return std::array{"estimated", "checked", "measured"}; }
-constexpr std::array kArgumentKinds{"pointer", "batch", "tensor_map"};
+constexpr std::array kArgumentKinds{"pointer", "batch", "tensor_map", "pass"};
 
 class Writer {
  public:
@@ -271,7 +271,7 @@ class Reader {
   }
 
   void read(const json& node, Argument& argument) const {
-    const Argument blanks[] = {Pointer{}, BatchSize{}, TensorMap{}};
+    const Argument blanks[] = {Pointer{}, BatchSize{}, TensorMap{}, PassNumber{}};
     argument = blanks[index_of(node.at("kind"), kArgumentKinds)];
     std::visit([&](auto& value) { read(node, value); }, argument);
   }
@@ -310,7 +310,7 @@ std::string encode_programs(std::span<const Program> programs) {
   }
   json object = json::object({{"programs", std::move(list)}});
   if (!features.empty()) object["requires"] = features;
-  const std::string description = object.dump(-1, ' ', false, json::error_handler_t::replace);
+  const std::string description = json_text(object);
   sections.front() = description;
   return pack_container(features.empty() ? kFirstFormat : kFormat, sections);
 }

@@ -10,6 +10,7 @@
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/json.h"
 #include "support/spelling.h"
 #include "support/text.h"
 
@@ -183,7 +184,7 @@ void write_safetensors(const std::filesystem::path& path, std::span<const HostTe
     offset += bytes;
   }
 
-  std::string header = entries.dump(-1, ' ', false, json::error_handler_t::replace);
+  std::string header = json_text(entries);
   const uint64_t header_bytes = (header.size() + 7) / 8 * 8;  // so that the data are aligned
   header.resize(header_bytes, ' ');
   std::vector<std::string_view> pieces = {bytes_of(header_bytes), header};

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <random>
@@ -154,6 +155,29 @@ TEST(Exact, FoldedTapsAndJoinedRowsKeepAnInfinityInItsWindows) {
     EXPECT_THAT(tuner::run_on_emulator(program, tensors).front().values,
                 ::testing::Pointwise(::testing::NanSensitiveFloatEq(), expected))
         << variant;
+  }
+}
+
+// The rewrites that drop a bias, or pool ahead of a norm, must leave NaN where it was.
+TEST(Exact, ABiasThatANormTakesOutStillSpreadsItsNan) {
+  for (const auto& [ops, plan] : {std::pair{"layer_norm: 18", "rows+"},
+                                  {"softmax: 3", "rows+"},
+                                  {"instance_norm, relu, max_pool2d: 2", "fused+"}}) {
+    const ir::Graph graph =
+        chain("[2, 8, 8, 20]",
+              kgen::format("conv2d: {{name: c, out_channels: 8, kernel_size: 3}}, {}", ops));
+    tuner::Tensors tensors = tuner::draw_tensors(graph);
+    std::vector<float>& bias =
+        std::ranges::find(tensors, "c.bias", &tuner::HostTensor::name)->values;
+    bias[1] = std::numeric_limits<float>::infinity();
+    bias[2] = std::numeric_limits<float>::quiet_NaN();
+    const std::vector<float> expected = tuner::evaluate_reference(graph, tensors).front().values;
+    const std::vector<float> actual =
+        tuner::run_on_emulator(first_choice(graph, kHopper, plan).program, tensors).front().values;
+    EXPECT_THAT(actual, ::testing::Pointwise(::testing::NanSensitiveFloatNear(0.02), expected))
+        << ops;
+    EXPECT_EQ(std::ranges::count_if(actual, [](float x) { return std::isnan(x); }),
+              std::ssize(actual) / 4);
   }
 }
 

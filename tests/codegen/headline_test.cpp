@@ -56,7 +56,7 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(Headline{"conv2d_mul_lrelu_gelu", 1, 0.771, 0.84, 1.05},
                       Headline{"conv2d_sub_hardswish_maxpool_mish", 1, 0.763, 0.83, 1.05},
                       Headline{"convt2d_mish_add_hardtanh_scale", 1, 0.895, 0.99, 1.05},
-                      Headline{"convt3d_avgpool_clamp_softmax_mul", 4, 0.7283, 0.76, 1.2},
+                      Headline{"convt3d_avgpool_clamp_softmax_mul", 3, 0.6063, 0.76, 1.2},
                       Headline{"conv3d_hardswish_groupnorm_mean", 2, 0.2255, 0.26, 1.05}),
     [](const auto& info) { return info.param.spec; });
 

@@ -59,6 +59,22 @@ TEST(Plan, ATileReducesBeforeTheMapsThatCommuteWithThat) {
       ElementsAre(kAll));
 }
 
+TEST(Plan, BothExtremesMeetBeforeTheMapsThatOnlyRise) {
+  const ir::Graph graph =
+      chain("[2, 8, 10, 10]", kConv + ", batch_norm: {training: true}, tanh, max_pool2d: 2");
+  for (const char* plan : {"plain", "fused"})
+    EXPECT_THAT(sizes_of_maps(graph, plan, "tanh"), ElementsAre(2 * 16 * 4 * 4)) << plan;
+}
+
+TEST(Plan, ANormInATileTakesOutTheBias) {
+  const auto full_additions = [](const std::string& ops, const char* plan) {
+    return std::ranges::count(
+        sizes_of_maps(chain("[2, 8, 10, 10]", kConv + ", " + ops), plan, "add"), 16 * 8 * 8);
+  };
+  EXPECT_EQ(full_additions("add: 2, softmax: 3", "rows"), 0);
+  EXPECT_EQ(full_additions("add: 2, softmax: 1", "channels"), 1);  // the bias varies along those
+}
+
 TEST(Plan, ASoftmaxInATileTakesEachExponentialOnce) {
   EXPECT_THAT(sizes_of_maps(chain("[2, 8, 10, 10]", kConv + ", softmax: 1"), "channels", "exp"),
               ElementsAre(16 * 8 * 8));
@@ -83,6 +99,13 @@ TEST(Plan, InferenceBatchNormIsFoldedWhenWeightsAreBound) {
       compiler::make_plan(chain("[2, 8, 9, 9]", kConv + ", batch_norm"), "plain", kHopper);
   EXPECT_EQ(plan.kernels.size(), 1);
   EXPECT_THAT(ir::describe(plan), HasSubstr("when weights are bound: batch_norm"));
+}
+
+TEST(Plan, ManyPlanesAreMergedBeforeTheBatchIs) {
+  const auto after_layer = [](const char* input) {
+    return kernels_of(chain(input, kConv + ", batch_norm: {training: true}"), "fused").size() - 1;
+  };
+  EXPECT_LT(after_layer("[8, 8, 34, 34]"), after_layer("[1024, 8, 34, 34]"));
 }
 
 TEST(Plan, EachCutHasItsReason) {

@@ -145,8 +145,9 @@ TEST(SampledBlocks, NameTheKernelsWhoseValuesWereNotCompared) {
 
 TEST(SampledBlocks, ShowAWrongValueAndAHazardInTheLastTileAlone) {
   const std::string in_last = "(tile + 1 == Tile::tile_count(batch))";
-  EXPECT_THAT([&] { check_with_bug("Tile::origin(tile)", "Tile::origin(tile - " + in_last + ")"); },
-              ThrowsMessage<KernelError>(HasSubstr("of its result is")));
+  EXPECT_THAT(
+      [&] { check_with_bug("= Tile::origin(tile);", "= Tile::origin(tile - " + in_last + ");"); },
+      ThrowsMessage<KernelError>(HasSubstr("of its result is")));
   EXPECT_THAT([&] { check_with_bug("sums.end_tile();", "if (!" + in_last + ") sums.end_tile();"); },
               ThrowsMessage<KernelError>(HasSubstr("register-in-flight")));
 }
@@ -164,6 +165,20 @@ TEST(SampledBlocks, PredictTheCountsOfTheWholeRun) {
               0.02);
   EXPECT_NEAR(sampled.dram_bytes() / whole.dram_bytes(), 1, 0.01);
   EXPECT_NEAR(sampled.counted_ms() / whole.counted_ms(), 1, 0.03);
+}
+
+TEST(SampledBlocks, CountTheLaunchThatPacksAnOperandToo) {
+  const ir::Graph graph = chain("[6, 2, 256, 256]", "matmul: x");
+  const auto [variant, program] = first_choice(graph, testing::kHopper, "+");
+  Progress silent;
+  const Profile sampled = profile_sampled(graph, variant, program, testing::kHopper, silent);
+  const Profile whole = profile_whole_batch(graph, program, testing::kHopper, silent);
+  ASSERT_EQ(sampled.kernels.size(), 2);
+  for (size_t i = 0; i < 2; ++i) {
+    const hardware::PipeLoads &some = sampled.kernels[i].loads, &all = whole.kernels[i].loads;
+    EXPECT_EQ(some[hardware::kTensor], all[hardware::kTensor]);
+    EXPECT_NEAR(some[hardware::kL2] / all[hardware::kL2], 1, 0.02);
+  }
 }
 
 }  // namespace

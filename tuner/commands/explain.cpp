@@ -35,10 +35,16 @@ std::vector<KernelExplanation> kernels_of(const codegen::Variant& variant,
                                           const hardware::Gpu& gpu) {
   std::vector<KernelExplanation> kernels;
   for (const codegen::KernelSummary& kernel : variant.kernels) {
+    std::string description = ir::describe_kernel(*variant.plan, kernel.number);
+    if (kernel.has_prologue) {
+      description = kgen::format("{}; and a chunk of the batch behind that, in {} passes: {}",
+                                 ir::describe_kernel(*variant.plan, kernel.number - 1),
+                                 kernel.work.passes.size(), description);
+    }
     kernels.push_back(
         {kernel.name, kernel.product,
          kernel.packs ? "copy: the second operand, into the order in which products read it"
-                      : ir::describe_kernel(*variant.plan, kernel.number),
+                      : description,
          price(kernel.work, gpu), estimate_ms(kernel.work, gpu), dram_bytes(kernel.work, gpu),
          kernel.packs || ir::is_copy(variant.plan->graph, variant.plan->kernels[kernel.number])});
   }

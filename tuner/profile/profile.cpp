@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <set>
@@ -51,6 +52,22 @@ PipeLoads loads_of(const KgenEmulatorCounters& counters) {
   return loads;
 }
 
+// What the emulator counted in a launch, whose passes it has recorded from number `first` on.
+BlockLoads counted_blocks(const KgenEmulator& emulator, const runtime::Launch& launch,
+                          size_t first) {
+  BlockLoads blocks;
+  while (emulator.block_counters(first, blocks.size())) {
+    PipeLoads loads{};
+    for (int pass = 0; pass < launch.passes.value_or(1); ++pass) {
+      std::ranges::transform(loads, loads_of(*emulator.block_counters(first + pass, blocks.size())),
+                             loads.begin(), std::plus());
+    }
+    blocks.push_back(loads);
+  }
+  KGEN_CHECK(!blocks.empty(), "{} was not counted", launch.kernel);
+  return blocks;
+}
+
 // One for each of the program's launches, at the graph's batch.
 std::vector<BlockLoads> count(const ir::Graph& graph, const runtime::Program& program, int sm_count,
                               Progress& progress) {
@@ -66,12 +83,11 @@ std::vector<BlockLoads> count(const ir::Graph& graph, const runtime::Program& pr
   emulator.clear_launches();  // those that packed the weights
   runner.launch();
 
-  std::vector<BlockLoads> launches(program.launches.size());
-  for (size_t i = 0; i < launches.size(); ++i) {
-    while (const KgenEmulatorCounters* block = emulator.block_counters(i, launches[i].size())) {
-      launches[i].push_back(loads_of(*block));
-    }
-    KGEN_CHECK(!launches[i].empty(), "{} was not counted", program.launches[i].kernel);
+  std::vector<BlockLoads> launches;
+  size_t first = 0;
+  for (const runtime::Launch& launch : program.launches) {
+    launches.push_back(counted_blocks(emulator, launch, first));
+    first += launch.passes.value_or(1);
   }
   emulator.clear_launches();
   return launches;
@@ -213,17 +229,17 @@ PipeLoads count_sampled(const runtime::Launch& launch, int64_t batch, int sm_cou
   const KgenEmulator& emulator = runner.emulator();
   emulator.clear_launches();
   runner.run(launch.kernel, numbers);
-  const auto counted = [&](size_t nth) { return loads_of(*emulator.block_counters(0, nth)); };
+  const BlockLoads counted = counted_blocks(emulator, launch, 0);
 
   // A persistent block pays for its start once, and not with each tile.
-  const PipeLoads start = launch.grid.persistent ? counted(blocks.size()) : PipeLoads{};
+  const PipeLoads start = launch.grid.persistent ? counted.back() : PipeLoads{};
   const int64_t tiles = runner.block_count(launch.kernel);
   const int64_t grid_blocks = launch.grid.blocks(batch, sm_count);
   const int64_t busy_sms = launch.grid.persistent ? grid_blocks : sm_count;
   const auto tiles_load = [&](Pipe pipe) {
     double total = 0;
     for (size_t i = 0; i < blocks.size(); ++i) {
-      total += (counted(i)[pipe] - start[pipe]) * blocks.at(numbers[i]);
+      total += (counted[i][pipe] - start[pipe]) * blocks.at(numbers[i]);
     }
     return total;
   };
@@ -298,10 +314,8 @@ Profile profile_sampled(const ir::Graph& graph, const codegen::Variant& variant,
   progress.advance("counting sampled blocks", 0, 0);
   BlockRunner runner(program, {{"counters", "1"}, {"checks", "0"}, {"seed", "0"}});
   Profile result{.counted_batches = {graph.batch}, .large = LargeCount{reduced.shapes_text()}};
-  for (const codegen::Footprint& footprint : codegen::footprints(variant)) {
-    if (footprint.at_bind_time) continue;
+  const auto add_launch = [&](const codegen::Footprint& footprint) {
     const size_t i = result.kernels.size();
-    draw_operands(variant.plan->graph, footprint, runner);
     PipeLoads loads =
         count_sampled(program.launches[i], graph.batch, gpu.sm_count, footprint, runner);
     // Which sectors are distinct shows only in a whole launch. They grow as its tensors do.
@@ -310,6 +324,13 @@ Profile profile_sampled(const ir::Graph& graph, const codegen::Variant& variant,
     result.kernels.push_back(kernel_profile(program.launches[i], loads, gpu));
     result.large->blocks += runner.block_count(footprint.name);
     result.large->blocks_run += std::ssize(representatives(footprint.digits));
+  };
+  for (const codegen::Footprint& footprint : codegen::footprints(variant)) {
+    if (footprint.at_bind_time) continue;
+    draw_operands(variant.plan->graph, footprint, runner);
+    if (const std::string& pack = footprint.pack_name; footprint.kernel->packs_at_launch)
+      add_launch({.name = pack, .digits = {{.extent = runner.block_count(pack)}}});
+    if (!footprint.is_prologue) add_launch(footprint);
   }
   return result;
 }

@@ -20,7 +20,7 @@ constexpr size_t kMostSegmentsInName = 3;
 constexpr const char* kDigestPrefix = "segments-";
 
 // Gives each tensor that passes between steps a place in the workspace, until its last reader has
-// run. As in a segment's own workspace, those that scale with the batch lie after the others.
+// run.
 runtime::Affine place_passed_tensors(const compiler::Segments& segments,
                                      std::map<ir::NodeId, Pointer>& homes) {
   const ir::Graph& model = segments.model;
@@ -31,25 +31,17 @@ runtime::Affine place_passed_tensors(const compiler::Segments& segments,
       last_use[result.node] = i;
   }
 
-  runtime::Arena fixed(runtime::kArenaAlignmentBytes), scaled(runtime::kArenaAlignmentBytes);
-  std::map<ir::NodeId, int64_t> scaled_offsets;
+  runtime::Workspace<ir::NodeId> workspace(runtime::kArenaAlignmentBytes);
   for (size_t i = 0; i < segments.steps.size(); ++i) {
     for (const auto& [id, output, part] : segments.steps[i].results) {
-      if (homes.contains(id) || scaled_offsets.contains(id)) continue;
-      const int64_t bytes = ir::bytes_of(model[id]);
-      if (output) {
-        homes[id] = Pointer::output(*output);
-      } else if (model[id].batch_axis) {
-        scaled_offsets[id] = scaled.allocate(bytes / model.batch, i, last_use[id]);
-      } else {
-        homes[id] = Pointer::workspace({fixed.allocate(bytes, i, last_use[id]), 0});
-      }
+      if (output && !workspace.contains(id)) homes.try_emplace(id, Pointer::output(*output));
+      if (homes.contains(id)) continue;
+      const bool scales = model[id].batch_axis.has_value();
+      workspace.add(id, ir::bytes_of(model[id]) / (scales ? model.batch : 1), scales, i,
+                    last_use[id]);
     }
   }
-  for (const auto& [id, offset] : scaled_offsets) {
-    homes[id] = Pointer::workspace({fixed.size(), offset});
-  }
-  return {fixed.size(), scaled.size()};
+  return workspace.finish(homes);
 }
 
 runtime::Linkage wire(const compiler::Segments& segments) {

@@ -37,8 +37,7 @@ std::string wgmma_function(const Products& products) {
 Kernel make_kernel(const std::string& name, const std::string& file, int most_threads,
                    const std::string& call, const std::string& definitions) {
   Kernel kernel{.name = "calibrate_" + name};
-  kernel.source =
-      codegen::device_headers({"memory", "math", "async", "filter", "panels", "product"});
+  kernel.source = codegen::device_headers({"memory", "math", "async", "panel_layout", "product"});
   kernel.source += kgen::format(
       "{}{}{}\n{}\nextern \"C\" __global__ __launch_bounds__({}, 1) void {}(\n"
       "    const __grid_constant__ Arguments arguments, const __grid_constant__ TensorMap map) {{\n"
