@@ -1,5 +1,7 @@
 #include "codegen/tensor/prologue.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,14 +13,14 @@ namespace {
 using hardware::Work;
 
 constexpr int kMostChunks = 8;
-constexpr int kGrowths[] = {75, 100, 133};
+constexpr double kGrowth = 4.0 / 3;
 constexpr int64_t kShares = 256;  // of the batch
 
 // In shares. Pass i has the tiles from number i to the next, and the prologue from there on.
 std::vector<int64_t> chunk_starts(Chunks chunks) {
   std::vector<double> ends = {0, 0};
   for (int i = 0; i < chunks.count; ++i)
-    ends.push_back(ends.back() + std::pow(chunks.growth / 100.0, i));
+    ends.push_back(ends.back() + std::pow(kGrowth, chunks.growth * i));
   ends.push_back(ends.back());
   std::vector<int64_t> starts;
   for (const double end : ends) starts.push_back(std::llround(kShares * end / ends.back()));
@@ -30,7 +32,7 @@ std::vector<int64_t> chunk_starts(Chunks chunks) {
 std::vector<Chunks> chunk_choices() {
   std::vector<Chunks> choices;
   for (int count = 2; count <= kMostChunks; ++count) {
-    for (const int growth : kGrowths) choices.push_back({count, growth});
+    for (const int growth : {-1, 0, 1}) choices.push_back({count, growth});
   }
   return choices;
 }
@@ -38,9 +40,9 @@ std::vector<Chunks> chunk_choices() {
 // A box must not reach into the next sample, which the prologue may be writing.
 bool suits_chunks(const Layer& layer, const Tile& tile, const hardware::Gpu& gpu) {
   const Feed& feed = feed_of(tile.step);
-  return tile.chunks.count <= kMostChunks && std::ranges::count(kGrowths, tile.chunks.growth) > 0 &&
-         gpu.has_wgmma() && feed.suits_tma(layer) && tile.teams * tile.warpgroups == 2 &&
-         tile.cluster == 1 && !tile.step.folds_taps() && layer.is_batched &&
+  return llvm::is_contained(chunk_choices(), tile.chunks) && gpu.has_wgmma() &&
+         feed.suits_tma(layer) && tile.teams * tile.warpgroups == 2 && tile.cluster == 1 &&
+         !tile.step.folds_taps() && layer.is_batched &&
          (feed.is_flat || layer.images % tile.images == 0);
 }
 

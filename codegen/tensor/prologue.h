@@ -22,7 +22,8 @@
 
 namespace kgen::codegen {
 
-// Those that are worth a try.
+// The last pass has only tiles, and the first only the prologue. So chunks should fall in size
+// where the prologue takes longer, and else rise.
 std::vector<Chunks> chunk_choices();
 
 // Of a tile that is well formed without them.

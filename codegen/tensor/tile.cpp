@@ -1,6 +1,6 @@
 #include "codegen/tensor/tile.h"
 
-#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringRef.h>
 
 #include "support/format.h"
 
@@ -44,14 +44,14 @@ void for_each_parameter(auto& tile, const auto& visit) {
 }  // namespace
 
 std::string Chunks::suffix() const {
-  return count > 1 ? kgen::format("-chunks{}x{}", count, growth) : "";
+  if (count == 1) return "";
+  return kgen::format("-chunks{}{}", count, growth < 0 ? "-falling" : growth > 0 ? "-rising" : "");
 }
 
 Chunks Chunks::split_off(std::string& tile_name) {
-  const auto [rest, numbers] = llvm::StringRef(tile_name).split("-chunks");
-  const auto [count, growth] = numbers.split('x');
-  Chunks chunks;
-  if (!llvm::to_integer(count, chunks.count) || !llvm::to_integer(growth, chunks.growth)) return {};
+  auto [rest, suffix] = llvm::StringRef(tile_name).split("-chunks");
+  Chunks chunks = {.growth = suffix.endswith("-rising") - suffix.endswith("-falling")};
+  if (suffix.consumeInteger(10, chunks.count)) return {};
   tile_name.resize(rest.size());
   return chunks;
 }

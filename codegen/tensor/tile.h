@@ -47,11 +47,12 @@ struct StepShape {
 // How the batch is cut, for a tile that has a prologue; see prologue.h.
 struct Chunks {
   int count = 1;
-  int growth = 100;  // each one's size, in percent of that of the one before
+  int growth = 0;  // -1, 0 or 1: each is 4/3 to this power times as large as the one before
 
   std::string suffix() const;  // of the tile's name
   // Takes that off a name.
   static Chunks split_off(std::string& tile_name);
+  bool operator==(const Chunks&) const = default;
 };
 
 // For example, in n64-r1x4x1-s1x1x2x16-t2x1-k8 a team's 32 quads lie 2 high and 16 wide. Each holds

@@ -158,9 +158,8 @@ bool can_share_weights(const Layer& layer, const Tile& tile, const Gpu& gpu) {
 
 bool is_well_formed(const Layer& layer, const Tile& tile, const Gpu& gpu) {
   if (static_cast<size_t>(tile.step.feed) >= all_feeds().size()) return false;
-  if (Tile bare = tile; std::exchange(bare.chunks, {}).count != 1)
-    return tile.has_prologue() && is_well_formed(layer, bare, gpu) &&
-           suits_chunks(layer, tile, gpu);
+  if (Tile bare = tile; std::exchange(bare.chunks, {}) != Chunks())
+    return is_well_formed(layer, bare, gpu) && suits_chunks(layer, tile, gpu);
   const Feed& feed = feed_of(tile.step);
   const int fragments = Tile().commit_fragments;
   return !is_too_large(layer) && feed.serves(layer) &&

@@ -113,6 +113,44 @@ TEST(RandomChains, KernelsOfDrawnTypesAndFormatsMatchTheReference) {
   }
 }
 
+// One of the variants in which a tile can take a prologue, whether or not that pays.
+std::optional<codegen::Variant> draw_with_prologue(const ir::Graph& graph, Random& random) {
+  std::vector<codegen::Variant> found;
+  for (const codegen::Variant& variant : variants_of(graph)) {
+    codegen::Recipe recipe = variant.recipe;
+    if (recipe.tiles.empty() || !recipe.tiles.front().tile.contains("chunks")) continue;
+    recipe.tiles.front().tile["chunks"] = random.between(2, 8);
+    recipe.tiles.front().tile["chunk_growth"] = random.between(-1, 1);
+    if (auto joined = instantiate(*variant.plan, recipe, variant.gpu))
+      found.push_back(std::move(*joined));
+  }
+  return found.empty() ? std::nullopt : std::optional(random.pick(found));
+}
+
+// The chains are too small for the cost model to offer one.
+TEST(RandomChains, ProloguesMatchTheReference) {
+  int checked = 0;
+  for (const uint64_t seed : chain_seeds(16)) {
+    const std::string yaml = random_late_layer_spec(seed);
+    const ir::Graph graph = graph_of(yaml, std::nullopt);
+    Random random(seed);
+    const std::optional<codegen::Variant> variant = draw_with_prologue(graph, random);
+    const auto program = variant ? codegen::build_program(*variant).program : std::nullopt;
+    if (!program) continue;
+    ++checked;
+    const ir::Graph launched = ir::with_batch(graph, random.between(1, 9));
+    const tuner::Tensors tensors = random_tensors(launched, seed);
+    const tuner::Tensors outputs = tuner::run_on_emulator(
+        *program, tensors,
+        {{"sms", std::to_string(random.between(1, 5))}, {"seed", std::to_string(seed + 1)}});
+    EXPECT_EQ(
+        Expectation(launched, tensors, Arithmetic::kTf32).mismatch(in_graph_order(graph, outputs)),
+        std::nullopt)
+        << kgen::format("seed {}, variant {}\n{}", seed, variant->name, yaml);
+  }
+  EXPECT_GT(checked, 0);
+}
+
 TEST(RandomModels, LinkedKernelsMatchTheReference) {
   for (const uint64_t seed : chain_seeds(4)) {
     const std::string yaml = (seed % 2 ? random_typed_spec : random_spec)(seed, /*more_layers=*/3);

@@ -81,6 +81,21 @@ class Generator final : Drafter {
     return draft_.yaml();
   }
 
+  std::string run_with_late_layer() {
+    shape_ = wide_shape();
+    is_wide_ = true;
+    if (is_typed_) draw_keys();
+    draft_.inputs = {declaration("x", shape_)};
+    const auto move = [&] {
+      attempt(random_.pick({&Generator::unary, &Generator::binary, &Generator::pool,
+                            &Generator::norm, &Generator::softmax, &Generator::recombine}));
+    };
+    for (int moves = random_.between(1, 2); moves > 0; --moves) move();
+    attempt(&Generator::layer);
+    for (int moves = random_.between(0, 2); moves > 0; --moves) move();
+    return draft_.yaml();
+  }
+
  private:
   // ---- The draft ----
 
@@ -403,6 +418,10 @@ bool may_differ_at_infinity(const ir::Node& node) {
 }
 
 }  // namespace
+
+std::string random_late_layer_spec(uint64_t seed) {
+  return Generator(seed, /*is_typed=*/seed % 2 == 1).run_with_late_layer();
+}
 
 std::string random_spec(uint64_t seed, int more_layers) {
   return Generator(seed, /*is_typed=*/false).run(more_layers);

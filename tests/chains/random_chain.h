@@ -43,6 +43,9 @@ std::string random_typed_spec(uint64_t seed, int more_layers = 0);
 // With joins, permutations, products of two tensors, indices and masks too. Odd seeds draw types.
 std::string random_model_spec(uint64_t seed);
 
+// With an op or two before its layer. Odd seeds draw types.
+std::string random_late_layer_spec(uint64_t seed);
+
 // Now and then, the first input holds NaN or an infinity.
 tuner::Tensors random_tensors(const ir::Graph& graph, uint64_t seed);
 

@@ -83,8 +83,7 @@ TEST(Prologue, ItsNameAndItsRecipeGiveItAgain) {
     EXPECT_EQ(again->kernels.front().work, variant.kernels.front().work);
   }
   const std::string bare = variant.name.substr(0, variant.name.find("-chunks"));
-  for (const char* suffix :
-       {"-chunks", "-chunks1x100", "-chunks99x75", "-chunks4x7", "-chunks-2x75"})
+  for (const char* suffix : {"-chunks", "-chunks1", "-chunks99", "-chunks4-even", "-chunks-2"})
     EXPECT_FALSE(codegen::find_variant(plans, bare + suffix, kHopper)) << suffix;
 }
 
