@@ -54,7 +54,7 @@ std::string result_text(const tuner::Workload& workload, const tuner::Result& re
       {"winner", record.variant + (record.chosen_by_hand ? ", chosen by hand" : "")},
       {"kernels",
        program.linkage
-           ? kgen::format("{}, in {}", counted(program.launches.size(), "launch", "launches"),
+           ? kgen::format("{}, in {}", counted(program.kernel_count(), "launch", "launches"),
                           counted(program.linkage->segments.size(), "distinct segment"))
            : join(program.launches, ", ", kernel_text)}};
   if (counts.generated > 0) {

@@ -1,16 +1,24 @@
 #include "codegen/footprint.h"
 
 #include "codegen/kernel/storage.h"
+#include "codegen/tensor/mainloop_source.h"
 
 namespace kgen::codegen {
 namespace {
 
-std::vector<BlockDigit> block_digits(const Layout& layout) {
+std::vector<BlockDigit> block_digits(const ScheduledKernel& kernel) {
+  const Layout& layout = kernel.layout;
+  const auto skips_planes_along = [design = design_of(kernel)](const Factor& factor) {
+    if (!design || !design->skips_planes) return false;
+    const auto [depth, height, width] = design->tiles_along;
+    const int64_t slabs = factor.place / (design->slices * height * width);
+    return slabs >= 1 && slabs < depth;
+  };
   const int64_t per_sample_group = layout.blocks_per_group();
   std::vector<BlockDigit> digits;
   for (const Factor& factor : layout.factors()) {
     if (factor.level == Level::kBlock && factor.place < per_sample_group) {
-      digits.push_back({factor.place, factor.extent});
+      digits.push_back({factor.place, factor.extent, skips_planes_along(factor)});
     }
   }
   digits.push_back({per_sample_group, layout.block_count() / per_sample_group});
@@ -39,7 +47,7 @@ std::vector<Footprint> footprints(const Variant& variant) {
                     .at_bind_time = at_bind_time,
                     .is_prologue = is_prologue,
                     .kernel = &kernel,
-                    .digits = block_digits(schedule[host].layout)});
+                    .digits = block_digits(schedule[host])});
       for (const ir::NodeId id : kernel.loads) footprint.loads[id] = storage.home({id});
       for (const ir::NodeId id : kernel.stores) {
         footprint.stores[id] = storage.destinations({id}, at_bind_time).front();

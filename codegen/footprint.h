@@ -17,6 +17,7 @@ namespace kgen::codegen {
 struct BlockDigit {
   int64_t place = 1;
   int64_t extent = 1;
+  bool is_uneven = false;  // the work may differ all along it, and not only in the last block
 };
 
 struct Footprint {

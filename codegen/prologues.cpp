@@ -54,7 +54,9 @@ std::optional<ScheduledKernel> with_best_prologue(const ir::Plan& plan, size_t n
   const double apart_ms =
       estimate_ms(schedule_plain(plan.graph, plan.kernels[number - 1], gpu).work, gpu) +
       estimate_ms(tiled.work, gpu) - dependent_saving_ms(gpu);
-  if (joined_ms(best) > (1 - kLeastGain) * apart_ms) return std::nullopt;
+  // The model does not know the time in which each pass fills and drains its rings.
+  const double margin_ms = best.count * gpu.launch_us / 1e3;
+  if (joined_ms(best) + margin_ms > (1 - kLeastGain) * apart_ms) return std::nullopt;
   return with_prologue(plan, number, tiled, best, gpu);
 }
 

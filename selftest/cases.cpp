@@ -59,7 +59,7 @@ constexpr Case kCases[] = {
   {"short_volume", kExact, "[256, 3, 7, 8, 16]", "conv3d: {out_channels: 16, kernel_size: [4, 4, 2]}, amin: 2"},
   {"phases", kExact, "[64, 8, 5, 12]", "conv_transpose2d: {out_channels: 40, kernel_size: 4, stride: 2, padding: 1}, amax: 1"},
   {"cluster", kExact, "[8192, 520]", "linear: 520"},
-  {"prologue", kExact, "[4096, 16, 26, 40]", "max_pool2d: 2, conv2d: {out_channels: 32, kernel_size: 3}"},
+  {"prologue", kExact, "[32768, 16, 26, 40]", "max_pool2d: 2, conv2d: {out_channels: 64, kernel_size: 3, padding: 1}"},
   {"large_filter", kExact, "[64, 3, 21, 36]", "conv2d: {out_channels: 3, kernel_size: 15, padding: 7, groups: 3}"},
   {"long_window", kExact, "[64, 3, 900]", "max_pool1d: {kernel_size: 201, stride: 1, padding: 100}"},
   {"matmul", kExact, "[64, 3, 70, 36]", "transpose: {dim0: 2, dim1: 3, as: t}, matmul: {input: x, other: t}"},

@@ -82,9 +82,10 @@ void place_stages(Design& design) {
 
 // The blocks of a cluster are in step, so they must lie at one depth.
 bool should_skip_planes(const Design& design) {
+  constexpr int64_t kMostTiles = 32;  // along the depth; with more, few meet padding
   const auto [depth, height, width] = design.tiles_along;
   if (!loops_over_planes(design.layer, design.tile.step) || design.tile.has_prologue() ||
-      height * width % design.tile.cluster != 0)
+      depth > kMostTiles || height * width % design.tile.cluster != 0)
     return false;
   int64_t fewest = std::ssize(design.products->stages);
   for (int64_t i = 0; i < depth; ++i) fewest = std::min(fewest, planes_inside(design, i));

@@ -12,21 +12,21 @@ namespace {
 
 using ir::NodeId;
 
-// The additions that lead to x, the last first, if the node is x less its mean or maximum and
+// The additions that lead to x, the last first, if the node is x less its mean and
 // nothing else needs them.
 std::vector<NodeId> shifts_under(const ir::Graph& graph, const std::vector<int>& uses,
                                  const ir::Node& node) {
   if (!is_map(node, "sub")) return {};
   const NodeId x = node.operands[0], centre = node.operands[1];
   const auto* reduce = graph[centre].as<ir::Reduce>();
-  if (!reduce || (reduce->reducer != ir::Reducer::kMean && reduce->reducer != ir::Reducer::kMax) ||
-      graph[centre].operands[0] != x || uses[centre] > 1)
+  if (!reduce || reduce->reducer != ir::Reducer::kMean || graph[centre].operands[0] != x ||
+      uses[centre] > 1)
     return {};
   std::vector<NodeId> shifts;
   for (NodeId id = x; uses[id] == (id == x ? 2 : 1); id = graph[id].operands[0]) {
     const ir::Node& shift = graph[id];
     if ((!is_map(shift, "add") && !is_map(shift, "sub")) ||
-        graph[shift.operands[0]].shape != shift.shape ||
+        !is_float(graph[shift.operands[1]].type) || graph[shift.operands[0]].shape != shift.shape ||
         graph[shift.operands[0]].batch_axis != shift.batch_axis ||
         ir::extent_of(graph[shift.operands[1]].shape, reduce->axes) > 1)
       break;

@@ -2,8 +2,9 @@
 //
 //   (y + b) - mean(y + b)  is  y - (mean(y) + (b - b))
 //
-// where b - b is zero, or NaN if b is not finite. The same holds with a maximum, as in a softmax.
-// It needs two_passes.h first, after which a variance has only these deviations to read.
+// where b - b is zero, or NaN if b is not finite. It needs two_passes.h first, after which a
+// variance has only these deviations to read. A softmax keeps its shift: a huge one is a mask,
+// which is meant to swallow y.
 #pragma once
 
 #include <optional>

@@ -81,7 +81,10 @@ class PathFinder {
   // None unless the map is monotonic, and the same function all along these axes.
   std::optional<Trend> trend_of(NodeId id, const ir::Axes& axes) const {
     const ir::Node& node = graph_[id];
-    if (graph_[node.operands[0]].shape != node.shape || !is_float(node.type)) return std::nullopt;
+    const ir::Node& from = graph_[node.operands[0]];
+    if (from.shape != node.shape || from.batch_axis != node.batch_axis || !is_float(from.type) ||
+        !is_float(node.type))
+      return std::nullopt;
     if (node.operands.size() == 1)
       return ir::never_falls(*node.as<ir::Map>()) ? std::optional(Trend{}) : std::nullopt;
     const std::optional<int> batch_axis = graph_[node.operands[1]].batch_axis;

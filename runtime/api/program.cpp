@@ -90,7 +90,7 @@ kgen_status kgen_program_get_info(const kgen_program* handle, kgen_program_info*
                   .input_count = program.inputs.size(),
                   .weight_count = program.weights.size(),
                   .output_count = program.outputs.size(),
-                  .kernel_count = program.launches.size(),
+                  .kernel_count = static_cast<size_t>(program.kernel_count()),
                   .evidence = name_of(handle->batches->evidence())},
                  info);
   });

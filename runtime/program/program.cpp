@@ -96,6 +96,12 @@ Numerics Program::numerics() const {
   return {precision, dtype(), memory_format().value_or(MemoryFormat::kContiguous)};
 }
 
+int64_t Program::kernel_count() const {
+  int64_t count = 0;
+  for (const Launch& launch : launches) count += launch.passes.value_or(1);
+  return count;
+}
+
 bool Program::is_read_by_launches(int weight) const {
   bool is_read = false;
   for (const Launch& launch : launches) {

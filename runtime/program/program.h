@@ -306,6 +306,7 @@ struct Program {
   Shape shape_at(const TensorInfo& tensor, int64_t launch_batch) const;
   int64_t bytes_at(const TensorInfo& tensor, int64_t launch_batch) const;
 
+  int64_t kernel_count() const;                // that one call queues, with each pass
   bool is_read_by_launches(int weight) const;  // as it is, so that a weight set keeps a copy
 
   ElementType dtype() const;  // of its first input or weight that holds floats

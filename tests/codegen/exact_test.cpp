@@ -160,9 +160,8 @@ TEST(Exact, FoldedTapsAndJoinedRowsKeepAnInfinityInItsWindows) {
 
 // The rewrites that drop a bias, or pool ahead of a norm, must leave NaN where it was.
 TEST(Exact, ABiasThatANormTakesOutStillSpreadsItsNan) {
-  for (const auto& [ops, plan] : {std::pair{"layer_norm: 18", "rows+"},
-                                  {"softmax: 3", "rows+"},
-                                  {"instance_norm, relu, max_pool2d: 2", "fused+"}}) {
+  for (const auto& [ops, plan] :
+       {std::pair{"layer_norm: 18", "rows+"}, {"instance_norm, relu, max_pool2d: 2", "fused+"}}) {
     const ir::Graph graph =
         chain("[2, 8, 8, 20]",
               kgen::format("conv2d: {{name: c, out_channels: 8, kernel_size: 3}}, {}", ops));

@@ -26,13 +26,12 @@ struct PrologueCase : Case {
 
 // clang-format off
 const PrologueCase kCases[] = {
-  {"pool", "[4096, 16, 26, 40]", "avg_pool2d: 2, conv2d: {out_channels: 64, kernel_size: 5, padding: 2}, relu"},
-  {"partials", "[2048, 12, 6, 10, 24]", "max_pool3d: 2, conv_transpose3d: {out_channels: 32, kernel_size: 3, stride: 2}, softmax: [2, 3, 4]"},
-  {"result_read_twice", "[4096, 32, 15, 28]", "gelu: {as: a}, conv2d: {out_channels: 32, kernel_size: 5, padding: 2}, add: a"},
-  {"result_is_an_output", "[4096, 32, 15, 28]", "tanh: {as: a}, conv2d: {out_channels: 32, kernel_size: 5, as: b}", "outputs: [a, b]"},
-  {"channels_last", "[4096, 64, 16, 32]", "silu, conv2d: {out_channels: 64, kernel_size: 3, padding: 1}", "dtype: bf16\nmemory_format: channels_last"},
-  {"norm_before_rows", "[512, 128, 200]", "layer_norm: 200, linear: 520", "dtype: fp16"},
-  {"fp32", "[4096, 8, 26, 40]", "avg_pool2d: 2, conv2d: {out_channels: 16, kernel_size: 3}", "precision: fp32"},
+  {"pool", "[16384, 16, 26, 40]", "avg_pool2d: 2, conv2d: {out_channels: 64, kernel_size: 5, padding: 2}, relu"},
+  {"partials", "[16384, 12, 6, 10, 24]", "max_pool3d: 2, conv_transpose3d: {out_channels: 32, kernel_size: 3, stride: 2}, softmax: [2, 3, 4]"},
+  {"result_read_twice", "[16384, 64, 7, 28]", "gelu: {as: a}, conv2d: {out_channels: 64, kernel_size: 3, padding: 1}, mul: a, max_pool2d: 2"},
+  {"result_is_an_output", "[16384, 32, 16, 28]", "tanh: {as: a}, conv2d: {out_channels: 32, kernel_size: 5, padding: 2, as: b}", "outputs: [a, b]"},
+  {"channels_last", "[16384, 64, 16, 32]", "silu, conv2d: {out_channels: 64, kernel_size: 3, padding: 1}", "dtype: bf16\nmemory_format: channels_last"},
+  {"fp32", "[16384, 16, 32, 64]", "avg_pool2d: 2, conv2d: {out_channels: 16, kernel_size: 3, padding: 1}", "precision: fp32"},
 };
 // clang-format on
 
@@ -94,7 +93,7 @@ TEST(Prologue, ItsPassesAreStoredAndPriced) {
             program);
 
   const hardware::Work& work = variant.kernels.front().work;
-  ASSERT_EQ(std::ssize(work.passes), program.launches.front().passes);
+  ASSERT_EQ(std::ssize(work.passes), program.kernel_count());
   EXPECT_EQ(hardware::work_from(to_json(work)), work);
   tuner::Progress silent;
   const tuner::Profile profile = tuner::profile(pooled_graph(), program, kHopper, silent);
@@ -114,7 +113,8 @@ TEST(Prologue, IsNotOfferedWhereSamplesMixOrNothingIsGained) {
   const auto names = [](const ir::Graph& graph, const hardware::Gpu& gpu = kHopper) {
     return join(ranked_variants(graph, gpu), " ", [](const auto& variant) { return variant.name; });
   };
-  EXPECT_THAT(names(chain(kCases[0].input, "flip: 0, " + kCases[0].ops)), Not(HasSubstr("chunks")));
+  EXPECT_THAT(names(chain(kCases[0].input, "softmax: 0, " + kCases[0].ops)),
+              Not(HasSubstr("chunks")));
   EXPECT_THAT(names(ir::with_batch(pooled_graph(), 2)), Not(HasSubstr("chunks")));
   EXPECT_THAT(names(pooled_graph(), kAmpere), Not(HasSubstr("chunks")));
 }

@@ -71,8 +71,10 @@ TEST(Plan, ANormInATileTakesOutTheBias) {
     return std::ranges::count(
         sizes_of_maps(chain("[2, 8, 10, 10]", kConv + ", " + ops), plan, "add"), 16 * 8 * 8);
   };
-  EXPECT_EQ(full_additions("add: 2, softmax: 3", "rows"), 0);
-  EXPECT_EQ(full_additions("add: 2, softmax: 1", "channels"), 1);  // the bias varies along those
+  EXPECT_EQ(full_additions("add: 2, layer_norm: {normalized_shape: 8, elementwise_affine: false}",
+                           "rows"),
+            0);
+  EXPECT_EQ(full_additions("add: -1e9, softmax: 3", "rows"), 2);
 }
 
 TEST(Plan, ASoftmaxInATileTakesEachExponentialOnce) {

@@ -167,6 +167,20 @@ TEST(SampledBlocks, PredictTheCountsOfTheWholeRun) {
   EXPECT_NEAR(sampled.counted_ms() / whole.counted_ms(), 1, 0.03);
 }
 
+TEST(SampledBlocks, CountOnlyThePlanesThatTilesTake) {
+  const ir::Graph graph =
+      chain("[2, 16, 6, 8, 16]", "conv_transpose3d: {out_channels: 16, kernel_size: [5, 2, 2]}");
+  const auto [variant, program] = first_choice(graph, testing::kHopper, "planes");
+  Progress silent;
+  hardware::Gpu small = testing::kHopper;
+  small.sm_count = static_cast<int>(codegen::footprints(variant).back().slices);
+  EXPECT_TRUE(std::ranges::any_of(codegen::footprints(variant).back().digits,
+                                  &codegen::BlockDigit::is_uneven));
+  EXPECT_DOUBLE_EQ(
+      profile_sampled(graph, variant, program, small, silent).kernels[0].loads[hardware::kTensor],
+      profile_whole_batch(graph, program, small, silent).kernels[0].loads[hardware::kTensor]);
+}
+
 TEST(SampledBlocks, CountTheLaunchThatPacksAnOperandToo) {
   const ir::Graph graph = chain("[6, 2, 256, 256]", "matmul: x");
   const auto [variant, program] = first_choice(graph, testing::kHopper, "+");

@@ -206,10 +206,11 @@ int64_t sample_batch(const ir::Graph& graph, const runtime::Program& program) {
 // axis, where it may be ragged, or else it is like the middle one.
 std::map<uint64_t, int64_t> representatives(const std::vector<codegen::BlockDigit>& digits) {
   std::map<uint64_t, int64_t> blocks = {{0, 1}};
-  for (const auto& [weight, extent] : digits) {
+  for (const auto& [weight, extent, is_uneven] : digits) {
     std::map<uint64_t, int64_t> longer;
     for (const auto& [block, count] : blocks) {
       longer[block + weight * ((extent - 1) / 2)] = count * (extent - 1);
+      for (int64_t i = 0; is_uneven && i < extent; ++i) longer[block + weight * i] = count;
       longer[block + weight * (extent - 1)] = count;
     }
     blocks = std::move(longer);

@@ -69,12 +69,12 @@ std::vector<ir::Interval> ends_of(const ir::Graph& graph, ir::NodeId id) {
 // axis for its other end.
 std::vector<uint64_t> edge_blocks(const std::vector<codegen::BlockDigit>& digits) {
   int64_t last = 0, middle = 0;
-  for (const auto& [place, extent] : digits) {
+  for (const auto& [place, extent, is_uneven] : digits) {
     last += place * (extent - 1);
     middle += place * (extent / 2);
   }
   std::set<int64_t> blocks = {0, middle, last};
-  for (const auto& [place, extent] : digits) {
+  for (const auto& [place, extent, is_uneven] : digits) {
     blocks.insert({place * (extent - 1), last - place * (extent - 1)});
   }
   return {blocks.begin(), blocks.end()};
