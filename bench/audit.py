@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from bench.command import add_overrides, kgen, overrides_in
+from bench.command import add_overrides, kgen, launch_count, overrides_in
 
 # No estimate may promise more than this share of the busiest pipe, or a cheaper launch.
 BEST_UTILISATION = 0.9
@@ -19,8 +19,7 @@ DEPENDENT_LAUNCH_MS = 0.0015  # on sm_90, each but the first
 def bound_ms(profiled: dict[str, Any]) -> float:
     counted_ms: float = profiled["counted_ms"]
     later_ms = DEPENDENT_LAUNCH_MS if profiled["architecture"] == "sm_90a" else LAUNCH_MS
-    launches: int = sum(kernel.get("passes", 1) for kernel in profiled["kernels"])
-    return counted_ms / BEST_UTILISATION + LAUNCH_MS + later_ms * (launches - 1)
+    return counted_ms / BEST_UTILISATION + LAUNCH_MS + later_ms * (launch_count(profiled) - 1)
 
 
 def undercounts(explained: dict[str, Any], profiled: dict[str, Any]) -> list[str]:

@@ -26,6 +26,11 @@ def overrides_in(options: argparse.Namespace) -> list[str]:
     return [f"{option}={value}" for option, value in given.items() if value]
 
 
+def launch_count(result: dict[str, Any]) -> int:
+    """Of the program that the command's JSON describes, with each kernel's passes."""
+    return sum(kernel.get("passes", 1) for kernel in result["kernels"])
+
+
 def kgen(*arguments: str | Path) -> dict[str, Any]:
     """The JSON that it prints for one spec. Its progress and errors pass through on stderr."""
     command = [COMMAND, *arguments, "--json"]

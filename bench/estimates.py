@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from bench.command import kgen
+from bench.command import kgen, launch_count
 from bench.markdown import print_table
 
 
@@ -30,7 +30,7 @@ def print_estimates(explained: list[dict[str, Any]], floors_ms: list[float]) -> 
                 "ratio": f"{ratios[-1]:.2f}",
                 "product": ", ".join(sorted(products)) or "none",
                 "plan": result["variant"].split("+")[0],
-                "launches": str(len(result["kernels"])),
+                "launches": str(launch_count(result)),
             }
         )
     print("Times in ms, for an H100 SXM. None is measured.\n")

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench.command import add_overrides, kgen
+from bench.command import add_overrides, kgen, launch_count
 from bench.engine import Engine, has_tensorrt
 from bench.markdown import print_table
 from bench.problem import convert_weights
@@ -52,7 +52,7 @@ def estimates(spec: Path) -> dict[str, str]:
         "estimated": f"{result['estimated_ms']:.3f}",
         "ratio": f"{result['estimated_ms'] / result['layer_floor_ms']:.2f}",
         "in copies": f"{copies_ms / result['estimated_ms']:.1%}",
-        "launches": str(len(result["kernels"])),
+        "launches": str(launch_count(result)),
         "packing launches": str(result["bind_launches"]),
         "CPU seconds to compile": f"{seconds:.0f}",
     }

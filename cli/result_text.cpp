@@ -48,7 +48,8 @@ std::string result_text(const tuner::Workload& workload, const tuner::Result& re
 
   const tuner::CandidateCounts counts = record.counts();
   const auto kernel_text = [](const runtime::Launch& launch) {
-    return kgen::format("{} ({})", launch.kernel, name_of(launch.product));
+    return kgen::format("{} ({}{})", launch.kernel, name_of(launch.product),
+                        launch.passes ? kgen::format(", in {} passes", *launch.passes) : "");
   };
   Rows facts = {
       {"winner", record.variant + (record.chosen_by_hand ? ", chosen by hand" : "")},

@@ -13,11 +13,10 @@ namespace {
 
 constexpr double kLeastGain = 0.02;  // of the two kernels' time
 
-// With a fixed batch, a sample may depend on others.
 std::optional<ScheduledKernel> prologue_of(const ir::Plan& plan, size_t number,
                                            const ScheduledKernel& tiled, const hardware::Gpu& gpu) {
-  if (number == 0 || plan.graph.fixed_batch || plan.kernels[number].packs_at_launch ||
-      !design_of(tiled) || !tiled.layout.blocks_per_sample())
+  if (number == 0 || plan.kernels[number].packs_at_launch || !design_of(tiled) ||
+      !tiled.layout.blocks_per_sample())
     return std::nullopt;
   return schedule_prologue(plan.graph, plan.kernels[number - 1], gpu);
 }
@@ -56,8 +55,12 @@ std::optional<ScheduledKernel> with_best_prologue(const ir::Plan& plan, size_t n
       estimate_ms(tiled.work, gpu) - dependent_saving_ms(gpu);
   // The model does not know the time in which each pass fills and drains its rings.
   const double margin_ms = best.count * gpu.launch_us / 1e3;
-  if (joined_ms(best) + margin_ms > (1 - kLeastGain) * apart_ms) return std::nullopt;
-  return with_prologue(plan, number, tiled, best, gpu);
+  const double most_ms = (1 - kLeastGain) * apart_ms - margin_ms;
+  if (joined_ms(best) > most_ms) return std::nullopt;
+
+  // With a prologue, the tile's own work may be more.
+  std::optional<ScheduledKernel> joined = with_prologue(plan, number, tiled, best, gpu);
+  return joined && estimate_ms(joined->work, gpu) <= most_ms ? joined : std::nullopt;
 }
 
 }  // namespace kgen::codegen

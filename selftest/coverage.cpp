@@ -176,7 +176,9 @@ int64_t filling_batch(const Sample& sample, int sm_count) {
       const codegen::Design& design = *design_of(kernel);
       const int64_t stages = design.steps * std::ssize(design.products->stages);
       const int64_t each = std::max(kLeastTilesOfATeam, design.tile.ring_depth / stages + 1);
-      while (design.tile_count(batch) <= each * design.tile.teams * sm_count) ++batch;
+      while (design.tile_count(batch) <=
+             each * design.tile.teams * design.tile.chunks.count * sm_count)
+        ++batch;
     }
   }
   return batch;

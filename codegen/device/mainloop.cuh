@@ -3,6 +3,8 @@
 // Pixels are the rows of a product and come through registers, so a plain box of the input serves
 // every tap. Weights are read from shared memory, where they stay or stream by.
 //
+// A further warpgroup may run a prologue; see persistent.cuh.
+//
 // A tile is Tile::kSteps steps through the input channels, and under im2col through the taps. A
 // step is Tile::kStepStages stages.
 

@@ -101,10 +101,12 @@ double share_of_planes(const Design& design, int64_t tiles, const hardware::Gpu&
   const int64_t cluster = design.tile.cluster, group = design.resident_slices() * cluster;
   const auto [depth, height, width] = design.tiles_along;
   std::vector<int64_t> planes(std::max<int64_t>(gpu.sm_count / group, 1) * group / cluster);
+  std::vector<int64_t> inside(depth);
+  for (int64_t i = 0; i < depth; ++i) inside[i] = planes_inside(design, i);
   const int64_t turns = std::min(tiles / cluster, kMostWaves * std::ssize(planes));
   for (int64_t turn = 0; turn < turns; ++turn) {
     planes[turn % planes.size()] +=
-        planes_inside(design, turn * cluster / (design.slices * height * width) % depth);
+        inside[turn * cluster / (design.slices * height * width) % depth];
   }
   return static_cast<double>(std::ranges::max(planes)) /
          static_cast<double>(ceil_div(turns, std::ssize(planes)) *

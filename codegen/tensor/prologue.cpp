@@ -37,11 +37,12 @@ std::vector<Chunks> chunk_choices() {
   return choices;
 }
 
-// A box must not reach into the next sample, which the prologue may be writing.
+// A box must not reach into the next sample, which the prologue may be writing. Streamed weights
+// are large, and each pass would read them again.
 bool suits_chunks(const Layer& layer, const Tile& tile, const hardware::Gpu& gpu) {
   const Feed& feed = feed_of(tile.step);
   return llvm::is_contained(chunk_choices(), tile.chunks) && gpu.has_wgmma() &&
-         feed.suits_tma(layer) && tile.teams * tile.warpgroups == 2 && tile.cluster == 1 &&
+         feed.suits_tma(layer) && tile.teams * tile.warpgroups == 2 && !tile.streamed &&
          !tile.step.folds_taps() && layer.is_batched &&
          (feed.is_flat || layer.images % tile.images == 0);
 }
@@ -50,7 +51,9 @@ Work work_in_passes(const Work& prologue, const Work& tiles, const Design& desig
                     int64_t batch, const hardware::Gpu& gpu) {
   const std::vector<int64_t> starts = chunk_starts(chunks);
   const auto share_of = [&](int i) {
-    const auto first_sample = [&](int j) { return (batch * starts[j] + kShares / 2) / kShares; };
+    const auto first_sample = [&](int64_t j) {
+      return std::max((batch * starts[j] + kShares / 2) / kShares, std::min(j - 1, batch));
+    };
     return static_cast<double>(first_sample(i + 1) - first_sample(i)) / static_cast<double>(batch);
   };
   Work whole = {.pieces = tiles.pieces, .group = tiles.group};
@@ -78,9 +81,11 @@ void write_chunks(Code& code, Chunks chunks, const Layout& prologue, const Layou
   code.open("struct Chunks");
   code.constant("unsigned", "kSampleTiles", tiles.blocks_per_sample().value());
   code.constant("unsigned", "kSampleBlocks", prologue.blocks_per_sample().value());
-  code.open("\n__device__ static unsigned first_tile(unsigned chunk, unsigned batch)");
-  code.line("return (Offset(batch) * kChunkStarts[chunk] + {}) / {} * kSampleTiles;", kShares / 2,
+  code.line("\n// A small batch fills the first chunks, so that its passes still overlap.");
+  code.open("__device__ static unsigned first_tile(int chunk, int batch)");
+  code.line("const int sample = (Offset(batch) * kChunkStarts[chunk] + {}) / {};", kShares / 2,
             kShares);
+  code.line("return max(sample, min(chunk - 1, batch)) * kSampleTiles;");
   code.close();
   code.close(";\n");
 }

@@ -48,8 +48,11 @@ class PathFinder {
     NodeId id = reduction.operands[0];
     const auto count = static_cast<double>(ir::extent_of(graph_[id].shape, reduce.axes));
     for (; is_passing(id) && keeps_order(graph_[id]); id = graph_[id].operands[0]) {
-      const ir::Shape& from = graph_[graph_[id].operands[0]].shape;
-      const auto same = std::ranges::mismatch(from, graph_[id].shape).in1 - from.begin();
+      const ir::Node& operand = graph_[graph_[id].operands[0]];
+      const ir::Shape& from = operand.shape;
+      const auto same = operand.batch_axis != graph_[id].batch_axis
+                            ? 0
+                            : std::ranges::mismatch(from, graph_[id].shape).in1 - from.begin();
       touched =
           ir::axis_range(std::min(touched.empty() ? 0 : touched.front(), static_cast<int>(same)),
                          static_cast<int>(from.size()));

@@ -148,7 +148,7 @@ TEST(RandomChains, ProloguesMatchTheReference) {
         std::nullopt)
         << kgen::format("seed {}, variant {}\n{}", seed, variant->name, yaml);
   }
-  EXPECT_GT(checked, 0);
+  EXPECT_GE(checked, std::ssize(chain_seeds(16)) / 16);
 }
 
 TEST(RandomModels, LinkedKernelsMatchTheReference) {

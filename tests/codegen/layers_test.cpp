@@ -1,6 +1,8 @@
 // Each part of the mainloop, and each kind of fused reduction, at a small and ragged size.
 #include <gmock/gmock.h>
 
+#include "codegen/tensor/mainloop_source.h"
+#include "compiler/plan/make_plans.h"
 #include "tests/codegen/harness.h"
 #include "tests/testing/errors.h"
 
@@ -108,6 +110,29 @@ TEST(Layer, AClusterSharesItsWeightsAtAnyBatch) {
                 std::nullopt)
           << more << " at a batch of " << batch;
     }
+  }
+}
+
+// Its blocks wait for each other at every stage, so they must skip the same planes, or none.
+TEST(Layer, AClusterSkipsPlanesOnlyWhereItsTilesLieAtOneDepth) {
+  const auto graph_with = [](int64_t height) {
+    return chain(kgen::format("[2, 64, 5, {}, 8]", height),
+                 "conv3d: {out_channels: 128, kernel_size: [5, 3, 3], padding: [4, 1, 1]}");
+  };
+  const codegen::Variant alone = first_choice(graph_with(16), kHopper, "planes-streamed").variant;
+  codegen::Recipe recipe = alone.recipe;
+  recipe.tiles.front().tile["cluster"] = 2;
+  const codegen::Design& design = *design_of(alone.schedule->kernels.back());
+  for (const int tiles : {1, 2}) {
+    const ir::Graph graph =
+        graph_with(tiles * design.feed.positions(design.tile, codegen::kHeight));
+    const codegen::Variant paired =
+        instantiate(compiler::make_plan(graph, recipe.plan, kHopper), recipe, kHopper).value();
+    SCOPED_TRACE(paired.name);
+    EXPECT_EQ(design_of(paired.schedule->kernels.back())->skips_planes, tiles == 2);
+    EXPECT_EQ(
+        failure_of(codegen::build_program(paired).program.value(), tuner::make_reference(graph), 4),
+        std::nullopt);
   }
 }
 

@@ -66,6 +66,13 @@ TEST(Plan, BothExtremesMeetBeforeTheMapsThatOnlyRise) {
     EXPECT_THAT(sizes_of_maps(graph, plan, "tanh"), ElementsAre(2 * 16 * 4 * 4)) << plan;
 }
 
+TEST(Plan, AMeanStaysBehindAViewThatMovesTheBatch) {
+  const ir::Graph graph = chain("[1, 6, 10]",
+                                "amax: {dim: [1, 2], keepdim: true, as: m}, tanh: {as: t}, "
+                                "sub: {input: x, other: t}, unsqueeze: 0, mean: 3");
+  EXPECT_EQ(failure_of(first_choice(graph).program, tuner::make_reference(graph)), std::nullopt);
+}
+
 TEST(Plan, ANormInATileTakesOutTheBias) {
   const auto full_additions = [](const std::string& ops, const char* plan) {
     return std::ranges::count(

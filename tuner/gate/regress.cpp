@@ -244,7 +244,7 @@ class Gate {
     result_.verdict = Verdict::kSame;
     add_figure("counted_ms", before.counted_ms(), after.counted_ms(), options_.threshold);
     add_figure("dram_bytes", before.dram_bytes(), after.dram_bytes(), options_.threshold);
-    add_figure("launches", old_program.kernel_count(), today.program.kernel_count(), 0);
+    add_figure("launches", old_program.launches.size(), today.program.launches.size(), 0);
     add_figure("spill_bytes", spill_bytes(old_program), spill_bytes(today.program), 0);
   }
 

@@ -111,8 +111,10 @@ class SampledCheck {
     for (const auto& [id, pointer] : footprint.stores) poison(id, pointer);
     const bool has_weights = footprint.pack_name.empty() || pack(footprint, blocks);
     runner_.run(footprint, blocks);
-    sampled.blocks += runner_.block_count(footprint.name);
-    sampled.blocks_run += std::ssize(blocks);
+    if (!footprint.is_prologue) {
+      sampled.blocks += runner_.block_count(footprint.name);
+      sampled.blocks_run += std::ssize(blocks);
+    }
 
     int64_t compared = 0;
     // Partial reductions are no tensor of the graph, so the reference can neither read nor give
