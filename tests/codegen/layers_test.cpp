@@ -32,8 +32,6 @@ const LayerCase kCases[] = {
   {"planes", "[1, 24, 5, 9, 16]", "conv3d: {out_channels: 16, kernel_size: 3, padding: 1}", "planes"},
   {"planes_of_padding", "[2, 16, 3, 6, 12]", "conv_transpose3d: {out_channels: 16, kernel_size: [5, 2, 2]}", "planes"},
   {"strided_planes_of_padding", "[2, 64, 7, 6, 12]", "conv3d: {out_channels: 128, kernel_size: [5, 3, 3], stride: [2, 1, 1], padding: [4, 1, 1], dilation: [2, 1, 1]}", "planes-streamed"},
-  {"nothing_but_padding", "[2, 16, 2, 6, 12]", "conv3d: {out_channels: 16, kernel_size: 2, padding: [9, 0, 0]}", "planes"},
-  {"planes_of_padding_channels_last", "[2, 32, 4, 9, 9]", "conv3d: {out_channels: 32, kernel_size: 3, padding: 1}", "box-planes", "dtype: bf16\nmemory_format: channels_last"},
   {"ampere_planes_of_padding", "[2, 16, 3, 6, 11]", "conv3d: {out_channels: 16, kernel_size: [5, 2, 2], padding: 2}", "planes", "", kAmpere},
   {"streamed", "[6, 512, 6, 8]", "conv2d: {out_channels: 32, kernel_size: 3}", "streamed"},
   {"three_teams", "[7, 8, 12, 20]", "conv2d: {out_channels: 16, kernel_size: 3}", "t3x1"},
@@ -109,6 +107,30 @@ TEST(Layer, AClusterSharesItsWeightsAtAnyBatch) {
       EXPECT_EQ(failure_of(program, tuner::make_reference(ir::with_batch(graph, batch)), sms),
                 std::nullopt)
           << more << " at a batch of " << batch;
+    }
+  }
+}
+
+// A tile that meets nothing but padding must still take a stage.
+TEST(Layer, PlanesAreSkippedUnlessATileWouldHaveNone) {
+  for (const auto& [feed, more] :
+       {std::pair{"maps+", ""}, {"-box", "dtype: bf16\nmemory_format: channels_last"}}) {
+    for (const int padding : {2, 24}) {
+      const ir::Graph graph =
+          chain("[2, 32, 3, 9, 12]",
+                kgen::format("conv3d: {{out_channels: 32, kernel_size: 3, padding: [{}, 1, 1]}}",
+                             padding),
+                more);
+      const codegen::Variant any = first_choice(graph, kHopper, feed).variant;
+      codegen::Recipe recipe = any.recipe;
+      recipe.tiles.front().tile["splits_depth"] = 1;
+      recipe.tiles.front().tile["repeats_depth"] = 1;
+      const codegen::Variant split = instantiate(*any.plan, recipe, kHopper).value();
+      SCOPED_TRACE(split.name);
+      EXPECT_EQ(design_of(split.schedule->kernels.back())->skips_planes, padding == 2);
+      EXPECT_EQ(
+          failure_of(codegen::build_program(split).program.value(), tuner::make_reference(graph)),
+          std::nullopt);
     }
   }
 }

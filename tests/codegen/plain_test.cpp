@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include "codegen/kernel/schedule.h"
 #include "tests/codegen/harness.h"
 #include "tuner/check/emulation.h"
 
@@ -91,6 +92,17 @@ TEST(Plain, AnIndexOutsideItsTableGivesNanAndReadsNothing) {
       tuner::run_on_emulator(first_choice(graph).program, tensors)[0].values;
   for (int i = 0; i < 20; ++i) EXPECT_EQ(std::isnan(rows[i]), i >= 4 && i < 16) << i;
   EXPECT_EQ(rows[1], tensors[1].values[5]);
+}
+
+TEST(Plain, ManyShortReductionsEachKeepToAWarp) {
+  const ir::Graph graph = chain("[4096, 700]", "layer_norm: 700");
+  const auto [variant, program] = first_choice(graph);
+  EXPECT_EQ(variant.schedule->kernels.front().epilogue.scratch_bytes, 0);
+  EXPECT_GT(first_choice(ir::with_batch(graph, 16))
+                .variant.schedule->kernels.front()
+                .epilogue.scratch_bytes,
+            0);
+  EXPECT_EQ(failure_of(program, tuner::make_reference(ir::with_batch(graph, 11))), std::nullopt);
 }
 
 }  // namespace

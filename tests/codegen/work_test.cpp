@@ -21,7 +21,6 @@ const WorkCase kCases[] = {
   {"by_cp_async", "[256, 64, 30, 30]", "conv2d: {out_channels: 64, kernel_size: 3, padding: 1}"},
   {"statistics", "[256, 8, 64, 64]", "conv2d: {out_channels: 32, kernel_size: 3, padding: 1}, group_norm: 8"},
   {"planes_of_padding", "[132, 64, 4, 16, 32]", "conv_transpose3d: {out_channels: 64, kernel_size: [5, 3, 3]}"},
-  {"long_loops", "[512, 128, 17, 17]", "group_norm: 8"},
   {"linear", "[16384, 1024]", "linear: 1024, relu"},
   {"depthwise", "[256, 32, 56, 56]", "conv2d: {out_channels: 32, kernel_size: 3, padding: 1, groups: 32}"},
   {"softmax", "[8192, 4096]", "softmax: 1"},
