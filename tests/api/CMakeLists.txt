@@ -17,8 +17,9 @@ set_tests_properties(Package.BuildsAndRunsTheExample PROPERTIES
 add_test(NAME Package.ServesTheFirstRelease
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_release.sh ${PROJECT_BINARY_DIR}
     ${PROJECT_SOURCE_DIR}/../shared)
+# That release's caller frees none of its handles.
 set_tests_properties(Package.ServesTheFirstRelease PROPERTIES
-  ENVIRONMENT "LDFLAGS=${KGEN_SANITIZERS}" SKIP_RETURN_CODE 77)
+  ENVIRONMENT "LDFLAGS=${KGEN_SANITIZERS};LSAN_OPTIONS=detect_leaks=0" SKIP_RETURN_CODE 77)
 
 # Here too, for the compiler's warnings and the linter.
 add_library(example OBJECT ../../docs/example/from_cache.c ../../docs/example/from_file.cpp

@@ -34,12 +34,14 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <set>
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/driver.h"
 #include "selftest/graph_api.h"
@@ -94,12 +96,13 @@ bool has_flaked_out() {
 // A GPU is given cubins alone. One that was compiled with line information holds its own PTX.
 std::string ptx_in(const char* cubin) {
   const auto* file = reinterpret_cast<const Elf64_Ehdr*>(cubin);
-  const auto* sections = reinterpret_cast<const Elf64_Shdr*>(cubin + file->e_shoff);
+  std::vector<Elf64_Shdr> sections(file->e_shnum);  // a cubin does not align them
+  std::memcpy(sections.data(), cubin + file->e_shoff, sections.size() * sizeof(Elf64_Shdr));
   const char* names = cubin + sections[file->e_shstrndx].sh_offset;
   std::string ptx;
-  for (int i = 0; i < file->e_shnum; ++i) {
-    if (std::string_view(names + sections[i].sh_name) != ".nv_debug_ptx_txt") continue;
-    ptx.assign(cubin + sections[i].sh_offset, sections[i].sh_size);
+  for (const Elf64_Shdr& section : sections) {
+    if (std::string_view(names + section.sh_name) == ".nv_debug_ptx_txt")
+      ptx.assign(cubin + section.sh_offset, section.sh_size);
   }
   std::replace(ptx.begin(), ptx.end(), '\0', '\n');
   return ptx;
