@@ -122,10 +122,11 @@ TEST_F(Models, ASegmentFarAboveItsFloorIsToldOfWithTheCause) {
     return kgen("explain slow.yaml " + more).err;
   };
   const std::string dense = "conv2d: {name: wide, out_channels: 64, kernel_size: 3}";
-  EXPECT_EQ(warning("[64, 64, 56, 56]", dense), "");
+  const auto is_silent = ::testing::Not(HasSubstr("is estimated at"));  // but for its progress
+  EXPECT_THAT(warning("[64, 64, 56, 56]", dense), is_silent);
   EXPECT_THAT(warning("[64, 64, 56, 56]", dense, "--variant plain"),
               AllOf(HasSubstr("wide is estimated at"), HasSubstr("--variant chose so")));
-  EXPECT_EQ(warning("[1, 8, 9, 9]", dense, "--variant plain"), "");  // it is short
+  EXPECT_THAT(warning("[1, 8, 9, 9]", dense, "--variant plain"), is_silent);  // it is short
   EXPECT_THAT(
       warning("[64, 128, 56, 56]", "conv2d: {out_channels: 128, kernel_size: 31, groups: 128}"),
       HasSubstr("a depthwise layer has no sum over channels"));
