@@ -182,10 +182,21 @@ class Tensors:
     def __init__(self, slots: Sequence[Slot]) -> None:
         self.slots = slots
         self.array = (_Tensor * len(slots))(*map(_describe, slots))
+        self.each: list[_Tensor] = list(self.array)  # views, which indexing would make anew
 
     def point_at(self, addresses: Sequence[int | None]) -> None:
-        for tensor, address in zip(self.array, addresses, strict=True):
+        for tensor, address in zip(self.each, addresses, strict=True):
             tensor.data = address
+
+
+class Launch(_LaunchArgs):
+    """The arguments for one batch. Its addresses and its stream are set before each use."""
+
+    def __init__(self, program: "Program", batch: int) -> None:
+        self.reads, self.writes = (Tensors(program.slots(role, batch)) for role in (INPUT, OUTPUT))
+        inputs, outputs = self.reads.array, self.writes.array
+        workspace = None, program.workspace_bytes(batch)
+        super().__init__(inputs, len(inputs), outputs, len(outputs), *workspace)
 
 
 class Program(_Handle):
@@ -214,18 +225,8 @@ class Program(_Handle):
         _call("kgen_program_get_workspace", self.handle, c_int64(batch), byref(size))
         return size.value
 
-    def launch(
-        self,
-        weights: "Weights",
-        inputs: Tensors,
-        outputs: Tensors,
-        workspace: int,
-        workspace_bytes: int,
-        stream: int,
-    ) -> None:
-        arrays = inputs.array, len(inputs.array), outputs.array, len(outputs.array)
-        args = _LaunchArgs(*arrays, workspace, workspace_bytes, stream)
-        _call("kgen_launch", self.handle, weights.handle, byref(args))
+    def launch(self, weights: "Weights", arguments: Launch) -> None:
+        _call("kgen_launch", self.handle, weights.handle, byref(arguments))
 
 
 class Weights(_Handle):

@@ -57,8 +57,12 @@ def launches(monkeypatch):
         def bind(self, weights):
             pass
 
-        def by_position(self, names, are_guarded):
-            return lambda tensors: self(dict(zip(names, tensors, strict=True)), {})
+        def arrange(self, named):
+            self.names = list(named)
+            return tuple(named.values()), ()
+
+        def run(self, inputs, weights, are_guarded):
+            return self(dict(zip(self.names, inputs, strict=True)), {})
 
         def __call__(self, inputs, weights):
             specs.append(self.text)

@@ -52,9 +52,10 @@ class Recorder:
     def update(self, addresses, stream):
         self.log.append(("update", addresses[0], stream))
 
-    def launch(self, weights, inputs, outputs, workspace, workspace_bytes, stream):
-        assert workspace and workspace_bytes == 256 * inputs.array[0].shape[0]
-        self.log.append(("launch", inputs.array[0].data, outputs.array[0].data, stream))
+    def launch(self, weights, given):
+        x, y = given.inputs[0], given.outputs[0]
+        assert given.workspace and given.workspace_bytes == 256 * x.shape[0]
+        self.log.append(("launch", x.data, y.data, given.stream))
 
 
 @pytest.fixture

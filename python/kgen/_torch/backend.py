@@ -15,7 +15,7 @@ from kgen._torch.autocast import autocast_state
 from kgen._torch.coverage import Teller
 from kgen._torch.dynamic_batch import DynamicBatch, free_batch, mark_batch
 from kgen._torch.dynamo import lower
-from kgen._torch.forward import Call, forward_of
+from kgen._torch.forward import Call, Forward, forward_of
 from kgen._torch.graph import memories_of, memories_written_by, outer_nodes, value_of
 from kgen._torch.guards import guarded_weights, tighten_guards
 from kgen._torch.inductor import Inductor, compiled_by_inductor
@@ -77,11 +77,12 @@ def backend(
     tensors = (x for x in example_inputs if isinstance(x, Tensor) and not isinstance(x, FakeTensor))
     if not (reason := why_pytorch_must_run(tensors) or _turns_autograd_on(graph)):
         return _Graph(graph, guarded_weights(graph, example_inputs), chosen).run
-    if not chosen.inductor:
-        return _with_warning(reason, graph.forward)
-    settings = torch._inductor.list_mode_options(chosen.mode)
-    compiled = compiled_by_inductor(graph, example_inputs, settings)
-    return _with_warning(reason, compiled or graph.forward)
+    compiled = None
+    if chosen.inductor:
+        settings = torch._inductor.list_mode_options(chosen.mode)
+        compiled = compiled_by_inductor(graph, example_inputs, settings)
+    forward = _with_warning(reason, compiled or graph.forward)
+    return lambda *arguments: forward(arguments)
 
 
 def _turns_autograd_on(module: fx.GraphModule) -> str | None:
@@ -91,16 +92,16 @@ def _turns_autograd_on(module: fx.GraphModule) -> str | None:
     return "the model turns autograd on" if any(histories) else None
 
 
-def _with_warning(reason: str, forward: Call) -> Call:
-    def run(*arguments: Any) -> Any:
+def _with_warning(reason: str, call: Call) -> Forward:
+    def forward(arguments: tuple[Any, ...]) -> Any:
         warn(f"kgen leaves a whole graph to PyTorch: {reason}")
-        return forward(*arguments)
+        return call(*arguments)
 
-    return run
+    return forward
 
 
 class _Trace(NamedTuple):
-    forward: Call
+    forward: Forward
     can_replay: bool = False
     takes: Callable[[int], bool] | None = None  # a batch other than the one that was traced
 
@@ -121,7 +122,7 @@ class _Graph:
         self._inductor = Inductor(options.autotunes) if options.inductor else None
         self._replays = Replays(guarded, options.frozen)
         self._teller = Teller()
-        self._calls: dict[object, Call] = {}  # by signature
+        self._calls: dict[object, Forward] = {}  # by signature
         self._traces: dict[object, list[_Trace]] = {}  # by signature without the batch
         self._recompiles = 0
         self._whole: Call = module.forward
@@ -133,15 +134,15 @@ class _Graph:
             arguments = tuple(x.item() if at in self._float_places else x for at, x in given)
         unguarded = self._unguarded_in(arguments)
         if reason := why_pytorch_must_run([x for x in unguarded if isinstance(x, Tensor)]):
-            return _with_warning(reason, self._module.forward)(*arguments)
+            return _with_warning(reason, self._module.forward)(arguments)
 
         key = signature_of(unguarded), autocast_state()
         if (call := self._calls.get(key)) is None:
             with self._lock:
                 call = self._calls.get(key) or self._call_for(key, arguments)
-        return call(*arguments)
+        return call(arguments)
 
-    def _call_for(self, key: object, arguments: tuple[Any, ...]) -> Call:
+    def _call_for(self, key: object, arguments: tuple[Any, ...]) -> Forward:
         if reason := why_pytorch_must_run(x for x in arguments if isinstance(x, Tensor)):
             return _with_warning(reason, self._module.forward)
         batch = self._batch.of(arguments)

@@ -9,9 +9,10 @@ from torch import fx
 from kgen._torch.watch import picker
 
 Call = Callable[..., Any]
+Forward = Callable[[tuple[Any, ...]], Any]  # a `*` would copy the arguments at each step
 
 
-def forward_of(module: fx.GraphModule, graph: fx.Graph) -> Call:
+def forward_of(module: fx.GraphModule, graph: fx.Graph) -> Forward:
     """FX would give each argument a name, and clear that after its last use. Here they stay in one
     tuple, from which the programs' calls pick theirs. This changes the graph."""
     places = {node: at for at, node in enumerate(graph.find_nodes(op="placeholder"))}
@@ -25,17 +26,18 @@ def forward_of(module: fx.GraphModule, graph: fx.Graph) -> Call:
             with graph.inserting_after(row):
                 node.replace_all_uses_with(graph.call_function(operator.getitem, (row, at)))
         graph.erase_node(node)
-    forward = fx.GraphModule(module, graph).forward
-    return lambda *arguments: forward(arguments)
+    forward: Forward = fx.GraphModule(module, graph).forward
+    return forward
 
 
 def _pick_operands(call: Any, row: fx.Node, places: dict[fx.Node, int]) -> None:
-    run, (strides, operands) = call.target, call.args
-    computed = [node for node in operands if node not in places]
+    run, (strides, inputs, weights) = call.target, call.args
+    computed = [node for node in (*inputs, *weights) if node not in places]
     every = places | {node: len(places) + at for at, node in enumerate(computed)}
-    pick = picker([every[node] for node in operands])
+    inputs_in, weights_in = (picker([every[node] for node in each]) for each in (inputs, weights))
 
     def kgen_stretch(strides: Any, row: tuple[Any, ...], *computed: Any) -> Any:
-        return run(strides, pick(row + computed))
+        row += computed
+        return run(strides, inputs_in(row), weights_in(row))
 
     call.target, call.args = kgen_stretch, (strides, row, *computed)

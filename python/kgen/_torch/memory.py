@@ -66,7 +66,7 @@ class InPlace:
     def scratch(self, size: int) -> int:
         if size == 0:
             return 0
-        self.held.append(torch.empty(size, dtype=torch.uint8, device=self.device))
+        self.held.append(torch.empty_strided((size,), (1,), dtype=torch.uint8, device=self.device))
         return self.held[-1].data_ptr()
 
     def collect(self) -> None:

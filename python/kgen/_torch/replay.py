@@ -10,7 +10,7 @@ from torch import Tensor, fx
 
 from kgen._torch.autocast import autocast_restored
 from kgen._torch.formats import repeated_axes
-from kgen._torch.forward import Call
+from kgen._torch.forward import Forward
 from kgen._torch.graph import describe, memories_of, memories_written_by, memory_of, tensors_in
 from kgen._torch.memory import Turns, is_capturing, is_emulated
 from kgen._torch.messages import first_line_of, logger
@@ -63,7 +63,7 @@ class Replays:
         self._turns = Turns()
         self._lock = threading.Lock()
 
-    def of(self, forward: Call, example: Sequence[Any]) -> Call:
+    def of(self, forward: Forward, example: Sequence[Any]) -> Forward:
         """For calls with the example's signature."""
         device = tensors_in(example)[0].device
         places = [
@@ -71,10 +71,10 @@ class Replays:
         ]
         has_failed = False
 
-        def replay(*arguments: Any) -> Any:
+        def replay(arguments: tuple[Any, ...]) -> Any:
             nonlocal has_failed
             if has_failed or is_capturing():  # the caller's own graph takes the kernels
-                return forward(*arguments)
+                return forward(arguments)
             with self._lock:
                 self._turns.take(device)
                 key = replay, torch.is_inference_mode_enabled(), *self._addresses_in(arguments)
@@ -86,7 +86,7 @@ class Replays:
                 if not graph.captured and not graph.capture(forward, arguments, self._pool()):
                     has_failed = True
                     del self._graphs[key]
-                    return forward(*arguments)
+                    return forward(arguments)
                 return graph.replay(arguments)
 
         return replay
@@ -113,12 +113,12 @@ class _Graph:
         }
         self._outputs: Sequence[Any] = ()
 
-    def run(self, forward: Call, arguments: Sequence[Any]) -> Any:
+    def run(self, forward: Forward, arguments: Sequence[Any]) -> Any:
         """Just as the capture will, so that nothing is left to compile or allocate then."""
         self._fill(arguments)
         return self._on_copies(forward, arguments)
 
-    def capture(self, forward: Call, arguments: Sequence[Any], pool: Any) -> bool:
+    def capture(self, forward: Forward, arguments: Sequence[Any], pool: Any) -> bool:
         graph = torch.cuda.CUDAGraph()
         try:
             with _capturing(graph, pool, self._device):
@@ -140,10 +140,10 @@ class _Graph:
         for place, copy in self._inputs.items():
             copy.copy_(arguments[place])
 
-    def _on_copies(self, forward: Call, arguments: Sequence[Any]) -> Any:
+    def _on_copies(self, forward: Forward, arguments: Sequence[Any]) -> Any:
         with autocast_restored():
             torch.set_autocast_cache_enabled(False)  # a replay must make its own casts
-            return forward(*(self._inputs.get(at, each) for at, each in enumerate(arguments)))
+            return forward(tuple(self._inputs.get(at, each) for at, each in enumerate(arguments)))
 
 
 @contextlib.contextmanager

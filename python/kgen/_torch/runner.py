@@ -5,8 +5,9 @@ import functools
 import math
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -14,9 +15,9 @@ from torch import Tensor
 from kgen._errors import Error, UnsupportedError
 from kgen._library import (
     INPUT,
-    OUTPUT,
     WEIGHT,
     Device,
+    Launch,
     Program,
     Slot,
     Tensors,
@@ -27,6 +28,8 @@ from kgen._library import (
 from kgen._torch.formats import ALL_DTYPES, DTYPES
 from kgen._torch.memory import InPlace, Staged, Turns, is_capturing, is_emulated
 from kgen._torch.watch import Marks, Watcher, picker
+
+T = TypeVar("T")
 
 
 def check_precision(precision: str) -> None:
@@ -67,7 +70,7 @@ def why_pytorch_must_run(tensors: Iterable[Tensor]) -> str | None:
     """kgen's kernels are invisible to all that PyTorch does around an op."""
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         return "a transform such as vmap, grad or jvp is active"
-    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if torch._C._is_tracing():
         return "torch.jit.trace is recording"
     for tensor in tensors:
         if tensor.requires_grad and torch.is_grad_enabled():
@@ -87,13 +90,6 @@ def empty_for(slot: Slot, device: torch.device) -> Tensor:
     return torch.empty_strided(slot.shape, slot.strides, dtype=dtype, device=device)
 
 
-@dataclass
-class _Shapes:
-    inputs: Tensors
-    outputs: Tensors
-    workspace_bytes: int
-
-
 class Runner:
     """A program with one weight set. Calls from several threads or streams take turns.
 
@@ -103,10 +99,11 @@ class Runner:
     def __init__(self, program: Program, device: torch.device, frozen: bool) -> None:
         self._program = program
         self._device = device
+        self._is_emulated = is_emulated(device)
         self._frozen = frozen
         self._lock = threading.Lock()
         self._turns = Turns()
-        self._shapes: dict[int, _Shapes] = {}
+        self._launches: dict[int, Launch] = {}  # by batch
         self._input_names = [slot.name for slot in program.slots(INPUT)]
         self._weight_tensors = Tensors(program.slots(WEIGHT))
         self._weight_names = [slot.name for slot in self._weight_tensors.slots]
@@ -130,7 +127,7 @@ class Runner:
     def takes(self, inputs: Mapping[str, Tensor]) -> bool:
         batch = _batch_of(self._inputs_in(inputs))
         return batch in self.batches and all(
-            inputs[slot.name].shape == slot.shape for slot in self._shapes_at(batch).inputs.slots
+            inputs[slot.name].shape == slot.shape for slot in self._launch_for(batch).reads.slots
         )
 
     def bind(self, weights: Mapping[str, Tensor]) -> None:
@@ -141,39 +138,40 @@ class Runner:
     def __call__(
         self, inputs: Mapping[str, Tensor], weights: Mapping[str, Tensor]
     ) -> dict[str, Tensor]:
-        return self._run(self._inputs_in(inputs), self._weights_in(weights), False)
+        return self.run(self._inputs_in(inputs), self._weights_in(weights), False)
 
-    def by_position(
-        self, names: Sequence[str], are_guarded: bool
-    ) -> Callable[[Sequence[Tensor]], dict[str, Tensor]]:
-        """A quicker call, which takes the tensors of these names in one row. `are_guarded` says
-        that Dynamo checks the weights' types, shapes and strides."""
-        places = {name: place for place, name in enumerate(names)}
-        inputs_in, weights_in = picker(self._inputs_in(places)), picker(self._weights_in(places))
-        return lambda row: self._run(inputs_in(row), weights_in(row), are_guarded)
+    def arrange(self, named: Mapping[str, T]) -> tuple[Sequence[T], Sequence[T]]:
+        """What stands for the inputs and for the weights, in the order that `run` takes them."""
+        return self._inputs_in(named), self._weights_in(named)
 
-    def _run(
+    def run(
         self, inputs: Sequence[Tensor], weights: Sequence[Tensor], are_guarded: bool
     ) -> dict[str, Tensor]:
-        with self._lock, contextlib.closing(self._begin()) as memory:
-            shapes = self._shapes_at(_batch_of(inputs))
-            self._check(inputs, shapes.inputs.slots)
-            shapes.inputs.point_at(list(map(memory.read, inputs, shapes.inputs.slots)))
-            outputs = {slot.name: empty_for(slot, self._device) for slot in shapes.outputs.slots}
-            shapes.outputs.point_at([memory.write(output) for output in outputs.values()])
-            workspace = memory.scratch(shapes.workspace_bytes), shapes.workspace_bytes
-            packed = self._pack(weights, are_guarded, memory)
-            self._program.launch(packed, shapes.inputs, shapes.outputs, *workspace, memory.stream)
-            memory.collect()
-            return outputs
+        """`are_guarded` says that Dynamo checks the weights' types, shapes and strides."""
+        with self._lock:
+            memory = self._begin()
+            try:
+                launch = self._launch_for(_batch_of(inputs))
+                reads, writes = launch.reads, launch.writes
+                self._check(inputs, reads.slots)
+                for tensor, slot, described in zip(inputs, reads.slots, reads.each, strict=True):
+                    described.data = memory.read(tensor, slot)
+                outputs = {}
+                for slot, described in zip(writes.slots, writes.each, strict=True):
+                    outputs[slot.name] = output = empty_for(slot, self._device)
+                    described.data = memory.write(output)
+                launch.workspace = memory.scratch(launch.workspace_bytes)
+                launch.stream = memory.stream
+                self._program.launch(self._pack(weights, are_guarded, memory), launch)
+                memory.collect()
+                return outputs
+            finally:
+                memory.close()
 
-    def _shapes_at(self, batch: int) -> _Shapes:
-        if batch not in self._shapes:
-            inputs, outputs = (
-                Tensors(self._program.slots(role, batch)) for role in (INPUT, OUTPUT)
-            )
-            self._shapes[batch] = _Shapes(inputs, outputs, self._program.workspace_bytes(batch))
-        return self._shapes[batch]
+    def _launch_for(self, batch: int) -> Launch:
+        if batch not in self._launches:
+            self._launches[batch] = Launch(self._program, batch)
+        return self._launches[batch]
 
     def _check(self, tensors: Sequence[Tensor], slots: Sequence[Slot]) -> None:
         for tensor, slot in zip(tensors, slots, strict=True):
@@ -186,7 +184,7 @@ class Runner:
 
     def _begin(self) -> InPlace | Staged:
         disposal.collect()
-        if is_emulated(self._device):
+        if self._is_emulated:
             return Staged(self._program.device)
         # Packing overwrites what an earlier call on another stream may still be reading. A capture
         # must not wait for work outside it, and its replays are the caller's to order.

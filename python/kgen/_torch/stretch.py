@@ -109,7 +109,7 @@ class Stretch:
         graph, spec = self.last.graph, self.spec
         strides = tuple(value_of(node).stride() for node in spec.outputs.values())
         with graph.inserting_after(self.last):
-            arguments = strides, (*spec.inputs.values(), *spec.weights.values())
+            arguments = strides, *program.runner.arrange(spec.inputs | spec.weights)
             place = call = graph.call_function(self._caller(program), arguments)
         call.meta.update(val=list(map(value_of, spec.outputs.values())), program=program)
         for index, node in enumerate(spec.outputs.values()):
@@ -124,14 +124,14 @@ class Stretch:
     def _caller(self, program: Ready) -> Callable[..., list[Tensor]]:
         spec = self.spec
         are_guarded = all(node.meta.get("is_guarded") for node in spec.weights.values())
-        run = program.runner.by_position([*spec.inputs, *spec.weights], are_guarded)
+        run = program.runner.run
         orders = {name: _order_in_program(node) for name, node in spec.outputs.items()}
         permuted = {name: _inverse_of(axes) for name, axes in orders.items() if permutation(axes)}
 
         def kgen_stretch(
-            strides: Sequence[Sequence[int]], tensors: Sequence[Tensor]
+            strides: Sequence[Sequence[int]], inputs: Sequence[Tensor], weights: Sequence[Tensor]
         ) -> list[Tensor]:
-            outputs = run(tensors)
+            outputs = run(inputs, weights, are_guarded)
             for name, axes in permuted.items():
                 in_order = outputs[name].permute(axes)
                 outputs[name].as_strided_(in_order.shape, in_order.stride())

@@ -35,7 +35,8 @@ class _Forms:
         self.each: list[object] = [
             (x.dtype, x.device, x.shape, x.stride(), x.is_neg()) for x in tensors
         ]
-        self.with_versions = picker([at for at, x in enumerate(tensors) if not x.is_inference()])
+        versioned = [at for at, x in enumerate(tensors) if not x.is_inference()]
+        self.with_versions = picker(versioned) if len(versioned) < len(tensors) else iter
         # PyTorch's check is native, but takes no tensor twice.
         counts: collections.Counter[int] = collections.Counter()
         groups: dict[int, list[int]] = collections.defaultdict(list)
