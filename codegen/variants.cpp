@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <list>
+#include <map>
 
 #include "codegen/attention/attention_source.h"
 #include "codegen/base/index_range.h"
@@ -31,6 +32,13 @@ bool is_attention(const ir::Kernel& kernel) { return kernel.source == ir::Source
 
 TileSpace tiles_of(const ir::Graph& graph, const ir::Kernel& kernel, const hardware::Gpu& gpu) {
   return (is_attention(kernel) ? attention_tiles : tile_space)(graph, kernel, gpu);
+}
+
+std::optional<ScheduledKernel> with_prologue(const ir::Plan& plan, size_t number,
+                                             const ScheduledKernel& tiled, Chunks chunks,
+                                             const hardware::Gpu& gpu) {
+  const std::optional<Prologue> prologue = Prologue::before(plan, number, gpu);
+  return prologue ? prologue->join(tiled, chunks) : std::nullopt;
 }
 
 std::optional<ScheduledKernel> tile_named(std::string name, const ir::Plan& plan, size_t number,
@@ -106,11 +114,12 @@ Variant make_variant(const std::shared_ptr<const ir::Plan>& plan,
 
 // Adds the variant again with a prologue wherever one pays, and says whether any does.
 bool add_with_prologues(const std::shared_ptr<const ir::Plan>& plan,
-                        std::vector<const ScheduledKernel*> tiled, const hardware::Gpu& gpu,
+                        std::vector<const ScheduledKernel*> tiled,
+                        const std::map<size_t, Prologue>& prologues, const hardware::Gpu& gpu,
                         VariantSpace& space) {
   std::list<ScheduledKernel> joined;
-  for (size_t i = 0; i < tiled.size(); ++i) {
-    if (auto kernel = tiled[i] ? with_best_prologue(*plan, i, *tiled[i], gpu) : std::nullopt)
+  for (const auto& [i, prologue] : prologues) {
+    if (std::optional<ScheduledKernel> kernel = prologue.join_if_it_pays(*tiled[i]))
       tiled[i] = &joined.emplace_back(std::move(*kernel));
   }
   if (!joined.empty()) space.variants.push_back(make_variant(plan, tiled, gpu));
@@ -122,13 +131,17 @@ bool add_with_prologues(const std::shared_ptr<const ir::Plan>& plan,
 void add_variants(const ir::Plan& source, const hardware::Gpu& gpu, VariantSpace& space) {
   const auto plan = std::make_shared<const ir::Plan>(source);
   std::vector<TileSpace> tiles(plan->kernels.size());
+  std::map<size_t, Prologue> prologues;  // by the number of the kernel that may take it
   size_t count = llvm::none_of(plan->kernels, std::mem_fn(&ir::Kernel::tensor_cores)) ? 1 : 0;
   for (size_t i = 0; i < tiles.size(); ++i) {
     const ir::Kernel& kernel = plan->kernels[i];
     if (!kernel.tensor_cores) continue;
     tiles[i] = tiles_of(plan->graph, kernel, gpu);
     count = std::max(count, tiles[i].choices.size());
-    if (!tiles[i].choices.empty()) continue;
+    if (!tiles[i].choices.empty()) {
+      if (auto prologue = Prologue::before(*plan, i, gpu)) prologues.emplace(i, *prologue);
+      continue;
+    }
     space.rejections.push_back(
         {plan->name + ", " + kernel_name(plan->graph, kernel, i), tiles[i].why_empty});
     if (needs_a_tile(plan->graph, kernel)) return;  // else ordinary threads can run this layer
@@ -141,7 +154,7 @@ void add_variants(const ir::Plan& source, const hardware::Gpu& gpu, VariantSpace
     }
     space.variants.push_back(make_variant(plan, tiled, gpu));
     if (joined_count < kVariantsWithPrologues)
-      joined_count += add_with_prologues(plan, tiled, gpu, space);
+      joined_count += add_with_prologues(plan, tiled, prologues, gpu, space);
   }
 }
 

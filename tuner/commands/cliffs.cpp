@@ -63,7 +63,7 @@ std::string reason_for_cliff(const ir::Graph& graph, const Record& record) {
   std::string text =
       variant.kernels.size() == 1
           ? "Its kernel"
-          : kgen::format("It takes {} launches, of which the slowest, {} at {},",
+          : kgen::format("It takes {} kernels, of which the slowest, {} at {},",
                          variant.kernels.size(), slowest.name, report::time_text(time_of(slowest)));
   text += " " + what_binds(slowest.work, record.floor_ms, gpu);
   if (slowest.product != runtime::Product::kFfma) return text;
