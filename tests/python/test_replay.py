@@ -128,7 +128,7 @@ def test_what_no_replay_can_do_is_named_in_the_one_warning(forward, words, gpu):
     with pytest.warns(kgen.FallbackWarning, match=f"It replays no CUDA graph: {words}") as caught:
         for _ in range(3):
             torch.testing.assert_close(fast(x), module(x))
-    assert [each.category for each in caught].count(kgen.FallbackWarning) == 1 and not gpu.graphs
+    assert sum(issubclass(each.category, UserWarning) for each in caught) == 1 and not gpu.graphs
 
 
 @pytest.mark.filterwarnings("ignore::kgen.FallbackWarning")

@@ -260,7 +260,9 @@ class Recorder(TorchDispatchMode):
         return isinstance(result, Tensor) and lie_alike(args[0], result)
 
     def _record(self, op: Any, args: Any, kwargs: Any, result: Any) -> Any:
-        node = self.graph.call_function(op, *tree_map_only(Tensor, self.node_of, (args, kwargs)))
+        operands = tree_map_only(Tensor, self.node_of, (args, kwargs))
+        node = self.graph.call_function(op)
+        node.args, node.kwargs = operands  # in a new node, FX warns of a number read from data
         node.meta.update(called=self._called, submodule=self._submodule())
         self.bind(result, node)
         if isinstance(result, tuple | list):
