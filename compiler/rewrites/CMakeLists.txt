@@ -1,6 +1,7 @@
 kgen_library(
   SOURCES
     hoist_means.cpp
+    near_certainty.cpp
     needless_maxima.cpp
     passes.h
     rewrite.cpp rewrite.h

@@ -12,20 +12,13 @@ namespace {
 // exp then stays within 4 decades of 1, and the rounding of its argument costs under 1e-6.
 constexpr double kLargestExponent = 8;
 
-const ir::Node* reduction_at(const ir::Graph& graph, ir::NodeId id, ir::Reducer reducer) {
-  const auto* reduce = graph[id].as<ir::Reduce>();
-  return reduce && reduce->reducer == reducer ? &graph[id] : nullptr;
-}
-
 // The sumexp(x) of `finish(sumexp(x))`, if `shifted` is x less its maximum over the same axes.
 const ir::Node* matching_sum(const ir::Graph& graph, ir::NodeId shifted, ir::NodeId finished,
                              std::string_view finish) {
-  if (!is_map(graph[shifted], "sub") || !is_map(graph[finished], finish)) return nullptr;
-  const ir::NodeId x = graph[shifted].operands[0];
-  const ir::Node* max = reduction_at(graph, graph[shifted].operands[1], ir::Reducer::kMax);
+  if (!is_map(graph[finished], finish)) return nullptr;
   const ir::Node* sum = reduction_at(graph, graph[finished].operands[0], ir::Reducer::kSumExp);
-  const bool match = max && sum && max->operands[0] == x && sum->operands[0] == x &&
-                     max->as<ir::Reduce>()->axes == sum->as<ir::Reduce>()->axes;
+  const bool match =
+      sum && less_its_maximum(graph, shifted, sum->as<ir::Reduce>()->axes) == sum->operands[0];
   return match ? sum : nullptr;
 }
 

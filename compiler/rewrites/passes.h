@@ -20,6 +20,9 @@ ir::Graph hoist_means(const ir::Graph& graph);
 // A mean or a variance over many planes becomes one for each plane, and a small one over those.
 ir::Graph split_moments(const ir::Graph& graph);
 
+// At fp32, log_softmax takes log1p of a small sum without its 1, which costs a second pass.
+ir::Graph keep_near_certainty(const ir::Graph& graph);
+
 // Values in a known, narrow range need no maximum taken from them before exp.
 ir::Graph drop_needless_maxima(const ir::Graph& graph);
 

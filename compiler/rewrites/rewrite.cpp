@@ -11,6 +11,7 @@ std::span<const Pass> rewrite_passes() {
       {"simplify", simplify},
       {"hoist_means", hoist_means},
       {"split_moments", split_moments},  // after hoisting, to share the means that it has moved
+      {"keep_near_certainty", keep_near_certainty},  // while the maxima are still there
       {"drop_needless_maxima", drop_needless_maxima},
       {"keep_tiny_values", keep_tiny_values},
   };

@@ -87,6 +87,20 @@ ir::NodeId Rewriter::append(ir::Node node) {
   return by_hash_.emplace(hash, Builder::append(std::move(node)))->second;
 }
 
+const ir::Node* reduction_at(const ir::Graph& graph, ir::NodeId id, ir::Reducer reducer) {
+  const auto* reduce = graph[id].as<ir::Reduce>();
+  return reduce && reduce->reducer == reducer ? &graph[id] : nullptr;
+}
+
+std::optional<ir::NodeId> less_its_maximum(const ir::Graph& graph, ir::NodeId id,
+                                           const ir::Axes& axes) {
+  if (!is_map(graph[id], "sub")) return std::nullopt;
+  const ir::NodeId x = graph[id].operands[0];
+  const ir::Node* max = reduction_at(graph, graph[id].operands[1], ir::Reducer::kMax);
+  if (!max || max->operands[0] != x || max->as<ir::Reduce>()->axes != axes) return std::nullopt;
+  return x;
+}
+
 std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph) {
   std::vector<ir::Range> ranges = ir::infer_ranges(graph);
   for (ir::NodeId id = 0; id < graph.size(); ++id) {

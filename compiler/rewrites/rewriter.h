@@ -37,6 +37,13 @@ class Rewriter : public ir::Builder {
 
 // ---- Questions that rules ask ----
 
+// Null if the node is no such reduction.
+const ir::Node* reduction_at(const ir::Graph& graph, ir::NodeId id, ir::Reducer reducer);
+
+// x, if the node is x - max(x) over these axes.
+std::optional<ir::NodeId> less_its_maximum(const ir::Graph& graph, ir::NodeId id,
+                                           const ir::Axes& axes);
+
 // An infinite factor does not commute with a reduction, since it turns some values into NaN.
 std::vector<ir::Range> ranges_with_finite_weights(const ir::Graph& graph);
 

@@ -40,16 +40,19 @@ TEST(RandomChains, EachRewriteKeepsTheValue) {
     const ir::Graph written = at_next_batch(chain.graph);
     const tuner::Tensors tensors = random_tensors(written, seed);
     const Expectation expectation(written, tensors, Arithmetic::kFp64);
-    ir::Graph graph = chain.graph;
-    for (const compiler::Pass& pass : compiler::rewrite_passes()) {
-      const std::string before = ir::print(graph);
-      graph = pass.run(graph);
-      if (ir::print(graph) == before) continue;
-      ++changes[pass.name];
-      const ir::Graph resized = at_next_batch(graph);
-      ir::verify(resized, pass.name);
-      EXPECT_EQ(expectation.mismatch(ir::evaluate(resized, bindings_of(tensors))), std::nullopt)
-          << "after " << pass.name;
+    for (const ir::Precision precision : {ir::Precision::kTf32, ir::Precision::kFp32}) {
+      ir::Graph graph = chain.graph;
+      graph.precision = precision;
+      for (const compiler::Pass& pass : compiler::rewrite_passes()) {
+        const std::string before = ir::print(graph);
+        graph = pass.run(graph);
+        if (ir::print(graph) == before) continue;
+        ++changes[pass.name];
+        const ir::Graph resized = at_next_batch(graph);
+        ir::verify(resized, pass.name);
+        EXPECT_EQ(expectation.mismatch(ir::evaluate(resized, bindings_of(tensors))), std::nullopt)
+            << "after " << pass.name << " at " << ir::name_of(precision);
+      }
     }
   }
   if (seeds.size() < 300) return;

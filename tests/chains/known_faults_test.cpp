@@ -191,6 +191,21 @@ TEST_P(KnownFaults, TinyValuesAreKeptWhereTheyAreMagnified) {
   expect("exp: {as: a}, mul: 3, div: a", {-90, -88}, {3, 3});
 }
 
+// As in ONNX's node tests. The rows have one nearly certain value, a tie, and no such value.
+TEST(KnownFaultsAtFp32, ALogProbabilityNearZeroKeepsItsDigits) {
+  for (const char* ops :
+       {"log_softmax: 1",
+        "amax: {dim: 1, keepdim: true, as: m}, sub: {input: x, other: m, as: s}, "
+        "exp, sum: {dim: 1, keepdim: true}, log: {as: l}, sub: {input: s, other: l}"}) {
+    SCOPED_TRACE(ops);
+    expect_outputs(
+        graph_of(kgen::format("inputs: {{x: [4, 3]}}\nops: [{}]", ops), ir::Precision::kFp32),
+        {{-13, 5, -13, 2, 2, -kInf, 0, -1, -2, 0, kNan, 0}},
+        {{-18, -3.045996e-8f, -18, -0.6931472f, -0.6931472f, -kInf, -0.407606f, -1.407606f,
+          -2.407606f, kNan, kNan, kNan}});
+  }
+}
+
 // Hardswish is not monotonic: pooling first would give -0.375.
 TEST_P(KnownFaults, APoolStaysAfterHardswish) {
   expect_outputs(chain("[1, 1, 4]", "hardswish, max_pool1d: 4"), {{-3, -1.5f, -1.5f, -1.5f}},

@@ -81,6 +81,7 @@ inline const std::vector<MapCase> kMapCases = {
     {"masked_fill", {-2}, {-2, -2, -2}},
     {"where", {-2}, {-1.5, 0.25, 7}},
     {"prelu", {}, {-1.125, 0.25, 7}},
+    {"log1p", {}, {kNan, 0.2231435513, 2.079441542}},
     {"trunc", {}, {-1, 0, 7}},
     {"nearest_pixel", {0.75}, {-1, 0, 5}},
 };

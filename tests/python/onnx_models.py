@@ -32,13 +32,15 @@ def saved(model, folder, name="model.onnx"):
     return folder / name
 
 
-def run_on(exported, inputs, device="reference"):
+def run_on(exported, inputs, device="reference", *options):
     """The outputs by name. A refusal raises ValueError with kgen's message."""
     given, results = (exported.spec.parent / name for name in ("in", "out"))
     save_file({name: np.asarray(x, order="C") for name, x in inputs.items()}, given)
     tensors = "--tensors", exported.weights, given, "--output", results
     done = subprocess.run(
-        [KGEN, "run", exported.spec, *tensors, "--device", device], capture_output=True, text=True
+        [KGEN, "run", exported.spec, *tensors, "--device", device, *options],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode in (0, 2), done.stderr
     if done.returncode:

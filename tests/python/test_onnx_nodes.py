@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
@@ -11,7 +12,7 @@ import kgen
 from tests.python.onnx_models import run_on, saved
 from tests.testing.commands import sample
 
-LEAST_RIGHT_SHARE = 0.6
+LEAST_RIGHT_SHARE = 0.6  # of some 1,500
 
 
 def array_of(data):
@@ -28,8 +29,9 @@ def float32_cases():
             yield case
 
 
-def test_each_is_right_or_refused(tmp_path):
-    cases, right = sample(list(float32_cases()), 8), 0
+@pytest.mark.parametrize(("device", "step"), [("reference", 1), ("emulator", 16)])
+def test_each_is_right_or_refused(device, step, tmp_path):
+    cases, right = sample(list(float32_cases()), step), 0
     for case in cases:
         model = case.model
         (x, *constants), outputs = (map(array_of, each) for each in case.data_sets[0])
@@ -39,7 +41,7 @@ def test_each_is_right_or_refused(tmp_path):
             exported = kgen.from_onnx(saved(model, tmp_path), tmp_path)
         except kgen.UnsupportedError:
             continue
-        found = run_on(exported, {first: x})
+        found = run_on(exported, {first: x}, device, "--precision", "fp32")
         for each, expected in zip(model.graph.output, outputs, strict=True):
             y = found[each.name]
             assert (y.shape, y.dtype) == (expected.shape, expected.dtype), case.name
