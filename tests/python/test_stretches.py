@@ -88,6 +88,23 @@ def test_batches_1_to_20_take_two_programs_for_each_stretch(monkeypatch):
     assert (len(builds), len(traces), len(launches)) == (2 * 2, 3, 2 * 20)
 
 
+@pytest.mark.parametrize("start", [lambda x: x, lambda x: x.flatten(0, 1).cumsum(1)])
+def test_a_stretch_takes_any_batch_through_merged_rows_and_sizes(start, monkeypatch):
+    def forward(m, x):
+        y, shape = start(x), x.size()[:-1] + (4,)  # as GPT-2 does
+        for _ in range(2):
+            y = m.fc(y.view(-1, 4)).view(shape).relu()
+        return y
+
+    launches = counted(monkeypatch, Program, "launch")
+    module = Lambda(forward, fc=nn.Linear(4, 4))
+    fast = by_backend(module, dynamic=True, precision="fp32")
+    for batch in (2, 3, 7):
+        x = torch.randn(batch, 6, 4)
+        assert_same(fast(x), module(x))
+    assert len(launches) == 3 and len({program for program, *_ in launches}) == 1
+
+
 def test_a_batch_far_from_a_programs_own_gets_another(launches):
     fast = by_backend(nn.Linear(3, 2), dynamic=True)
     for batch in (2, 32, 33, 500, 4):
@@ -176,3 +193,34 @@ def test_frozen_weights_that_change_their_form_or_are_computed():
     ):
         change(module.w)
         assert_close(fast(x), module(x))
+
+
+def test_an_input_is_never_frozen():
+    fast = by_backend(lambda x, keys: F.linear(x, keys), frozen=True)
+    with torch.inference_mode():
+        x, keys = torch.randn(2, 4, 4)
+        for _ in range(2):
+            assert_close(fast(x, keys.normal_()), x @ keys.T)
+
+
+@pytest.mark.parametrize("compile_", [by_backend, kgen.compile])
+@pytest.mark.parametrize("alias", [lambda w: w.data, lambda w: w.unsafe_chunk(2)[1]])
+def test_a_frozen_weight_is_followed_through_an_alias_with_no_record(alias, compile_):
+    module = Lambda(lambda m, x: F.linear(x, alias(m.w)), w=nn.Parameter(torch.randn(4, 4)))
+    x = torch.randn(4, 4)
+    example = {"example": x} if compile_ is kgen.compile else {}
+    fast = compile_(module, frozen=True, emulator=True, **example)
+    for _ in range(2):
+        assert_close(fast(x), module(x))
+        module.w.add_(1)
+
+
+def test_an_error_within_no_grad_leaves_autograd_on(launches):
+    def forward(x, index):
+        with torch.no_grad():
+            return x.relu().gather(1, index)
+
+    with torch.enable_grad():
+        with pytest.raises(RuntimeError, match="out of bounds"):
+            by_backend(forward)(torch.ones(2, 2), torch.full((2, 2), 2))
+        assert torch.is_grad_enabled()

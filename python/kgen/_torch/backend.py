@@ -31,6 +31,10 @@ from kgen._torch.stretch import Stretch, does_work, put_calls_in_place
 from kgen._torch.watch import picker
 
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_TOO_MANY_SIGNATURES = (
+    "it has met more shapes or numbers than torch._dynamo.config.recompile_limit allows; "
+    "pad to fewer shapes, and give a number that varies as a tensor"
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,7 +77,12 @@ def backend(
         raise TypeError(f"kgen has no option {unknown[0]!r}; it has {', '.join(known)}")
     chosen = _Options(**{**(options or {}), **({"mode": mode} if mode else {})})
     tighten_guards()
+    call = _compiled(graph, example_inputs, chosen)
+    switches = graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+    return _undoing_switches_on_error(call) if switches else call
 
+
+def _compiled(graph: fx.GraphModule, example_inputs: Sequence[Any], chosen: _Options) -> Call:
     tensors = (x for x in example_inputs if isinstance(x, Tensor) and not isinstance(x, FakeTensor))
     if not (reason := why_pytorch_must_run(tensors) or _turns_autograd_on(graph)):
         return _Graph(graph, guarded_weights(graph, example_inputs), chosen).run
@@ -83,6 +92,20 @@ def backend(
         compiled = compiled_by_inductor(graph, example_inputs, settings)
     forward = _with_warning(reason, compiled or graph.forward)
     return lambda *arguments: forward(arguments)
+
+
+def _undoing_switches_on_error(call: Call) -> Call:
+    """A graph enters and leaves `torch.no_grad()` by separate calls, and an op between may fail."""
+
+    def run(*arguments: Any) -> Any:
+        was_enabled = torch.is_grad_enabled()
+        try:
+            return call(*arguments)
+        except BaseException:
+            torch.set_grad_enabled(was_enabled)
+            raise
+
+    return run
 
 
 def _turns_autograd_on(module: fx.GraphModule) -> str | None:
@@ -158,8 +181,7 @@ class _Graph:
                 self._recompiles >= limits.recompile_limit
                 or len(traces) >= limits.accumulated_recompile_limit
             ):
-                reason = "it has met more shapes than torch._dynamo.config.recompile_limit allows"
-                return _with_warning(reason, self._whole)
+                return _with_warning(_TOO_MANY_SIGNATURES, self._whole)
             compiled = self._assignments.count
             self._traces[family] = [*traces, trace := self._trace(arguments)]
             self._recompiles += not traces or self._assignments.count > compiled

@@ -122,7 +122,8 @@ def mark_batch(graph: fx.Graph, larger: fx.Graph, batch: int) -> bool:
         ours, theirs = _sizes_of(node), _sizes_of(other)
         axes = [axis for axis, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b]
         if len(axes) == 1 and ours[axes[0]] * (batch + 1) == theirs[axes[0]] * batch:
-            node.meta["batch_axis"] = other.meta["batch_axis"] = axes[0]
+            for each in node, other:
+                each.meta.update(batch_axis=axes[0], rows_per_sample=ours[axes[0]] // batch)
         elif ours != theirs:
             irregular.add(node)
         if is_op(node) and not is_constant(node) and can_translate(node):

@@ -44,7 +44,14 @@ from kgen._torch.trace import Recorder
 
 _SIZE_METHODS = ("size", "numel", "dim")
 _ARITHMETIC_MODULES = ("_operator", "math", "builtins")
-_ARITHMETIC = (torch.sym_int, torch.sym_float, torch.sym_max, torch.sym_min, torch.sym_sum)
+_ARITHMETIC = (
+    torch.Size,
+    torch.sym_int,
+    torch.sym_float,
+    torch.sym_max,
+    torch.sym_min,
+    torch.sym_sum,
+)
 # No kernel has to end for these either. torchvision logs its use in every block.
 _NOTES = ("_log_api_usage_once", "_check", "_check_is_size", "_assert", "_assert_scalar")
 _STARTS_OF_TRANSFORMS = (

@@ -43,7 +43,10 @@ class Folded:
         if frozen and marks == last_marks:
             return values
         computed = zip(self._names, self._recipe.run(weights), strict=True)
-        values = self._fixed | {name: x.to(self._device) for name, x in computed}
+        # What `unsafe_chunk` gives is no view, so it would lie where it did with no sign of change.
+        values = self._fixed | {
+            name: x.to(self._device, copy=frozen and x._base is None) for name, x in computed
+        }
         if frozen and not is_capturing():  # or they hold nothing yet
             self._last = marks, values, [x.detach() for x in weights.values()]
         return values

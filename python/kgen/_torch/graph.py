@@ -78,6 +78,11 @@ def batch_axis_of(node: fx.Node) -> int | None:
     return node.meta.get("batch_axis")
 
 
+def rows_per_sample(node: fx.Node) -> int:
+    """Along that axis. It is more than 1 after `x.flatten(0, 1)`."""
+    return int(node.meta.get("rows_per_sample", 1))
+
+
 def value_of(node: fx.Node) -> Any:
     """A tensor without data. Of an op that gives several, the first."""
     value = node.meta.get("val")

@@ -100,7 +100,7 @@ class Runner:
         self._program = program
         self._device = device
         self._is_emulated = is_emulated(device)
-        self._frozen = frozen
+        self.frozen = frozen
         self._lock = threading.Lock()
         self._turns = Turns()
         self._launches: dict[int, Launch] = {}  # by batch
@@ -115,10 +115,6 @@ class Runner:
         self._copied: list[int] = []  # the weights that cannot be read where they lie
         self._packed: Marks | None = None
         self._packed_from: list[Tensor] = []
-
-    @property
-    def frozen(self) -> bool:
-        return self._frozen
 
     @property
     def batches(self) -> range:
@@ -147,7 +143,8 @@ class Runner:
     def run(
         self, inputs: Sequence[Tensor], weights: Sequence[Tensor], are_guarded: bool
     ) -> dict[str, Tensor]:
-        """`are_guarded` says that Dynamo checks the weights' types, shapes and strides."""
+        """The weights may be followed by others whose changes they share. `are_guarded` says that
+        Dynamo checks all their types, shapes and strides."""
         with self._lock:
             memory = self._begin()
             try:
@@ -196,15 +193,16 @@ class Runner:
         self, tensors: Sequence[Tensor], are_guarded: bool, memory: InPlace | Staged
     ) -> Weights:
         """On every call unless frozen: a write through `.data`, for one, leaves no trace."""
-        marks = self._watcher.marks_of(tensors, self._frozen, are_guarded)
-        if self._weights and self._frozen and marks == self._packed:
+        marks = self._watcher.marks_of(tensors, self.frozen, are_guarded)
+        if self._weights and self.frozen and marks == self._packed:
             return self._weights
 
         described, slots = self._weight_tensors, self._weight_tensors.slots
         if marks[:2] != self._pointed_at:
-            self._check(tensors, slots)
-            self._addresses = address_array(marks.addresses)
-            self._copied = [at for at, x in enumerate(tensors) if memory.must_copy(x, slots[at])]
+            own = tensors[: len(slots)]
+            self._check(own, slots)
+            self._addresses = address_array(marks.addresses[: len(slots)])
+            self._copied = [at for at, x in enumerate(own) if memory.must_copy(x, slots[at])]
             self._pointed_at = marks.forms, marks.addresses
         for index in self._copied:
             self._addresses[index] = memory.read(tensors[index], slots[index])
@@ -214,8 +212,8 @@ class Runner:
             described.point_at(self._addresses[:])
             self._weights = Weights(self._program, described, memory.stream)
         if memory.is_captured:  # it has not packed yet, and every replay will, unseen from here
-            self._frozen = False
-        if self._frozen:  # the tensors are held, or other values could come to lie in their place
+            self.frozen = False
+        if self.frozen:  # the tensors are held, or other values could come to lie in their place
             self._packed, self._packed_from = marks, [tensor.detach() for tensor in tensors]
         return self._weights
 

@@ -14,6 +14,8 @@ from kgen._torch.graph import (
     declaration_of,
     is_folded,
     is_view,
+    memories_of,
+    rows_per_sample,
     shape_of,
     value_of,
 )
@@ -21,7 +23,7 @@ from kgen._torch.ops import Step, can_translate, translate
 from kgen._torch.programs import Ready
 from kgen._torch.rewrites import drop_dead_ops
 from kgen._torch.rules.common import Derived
-from kgen._torch.rules.movement import permutation
+from kgen._torch.rules.movement import Reshape, permutation
 
 
 def does_work(step: Step) -> bool:
@@ -69,9 +71,12 @@ class Stretch:
     def _write_spec(self) -> Spec[fx.Node]:
         results = [n for n in self.steps if self._is_used_outside(n) and n not in self._views]
         steps: dict[fx.Node, Step] = {}
+        gives_samples = all(rows_per_sample(node) == 1 for node in results)
         for step in self.steps.values():
             for operand in step.operands:
                 self._read_in_place(operand, steps)
+                if gives_samples and operand not in steps:
+                    self._read_by_samples(operand, steps)
             steps[step.node] = step
         operands = (node for step in steps.values() for node in step.operands)
         outer = [node for node in dict.fromkeys(operands) if node not in steps]
@@ -104,12 +109,24 @@ class Stretch:
                 memory.meta["batch_axis"] = 0
             steps[node] = Step(memory, permutation(_inverse_of(axes)), node)
 
+    def _read_by_samples(self, node: fx.Node, steps: dict[fx.Node, Step]) -> None:
+        """A program's inputs and results have one batch, so it merges an operand's rows itself."""
+        rows, value = rows_per_sample(node), value_of(node)
+        if rows > 1 and batch_axis_of(node) == 0 and value.is_contiguous():
+            shape = [-1, rows, *value.shape[1:]]
+            with node.graph.inserting_before(self.last):
+                samples = node.graph.call_function(aten.view.default, (node, shape))
+            samples.meta.update(val=value.view(shape), is_folded=is_folded(node), batch_axis=0)
+            steps[node] = Step(samples, [Reshape(shape_of(node), 0)], node)
+
     def replace(self, program: Ready) -> None:
         """Later stretches must be replaced first, as their specs have nodes of this one."""
         graph, spec = self.last.graph, self.spec
         strides = tuple(value_of(node).stride() for node in spec.outputs.values())
+        inputs, weights = program.runner.arrange(spec.inputs | spec.weights)
+        program.runner.frozen &= all(map(is_folded, weights))  # an input is read on every call
+        arguments = strides, inputs, (*weights, *_owners_of(weights, graph))
         with graph.inserting_after(self.last):
-            arguments = strides, *program.runner.arrange(spec.inputs | spec.weights)
             place = call = graph.call_function(self._caller(program), arguments)
         call.meta.update(val=list(map(value_of, spec.outputs.values())), program=program)
         for index, node in enumerate(spec.outputs.values()):
@@ -150,6 +167,12 @@ def put_calls_in_place(graph: fx.Graph, programs: dict[Stretch, Ready]) -> None:
             copy = graph.call_function(aten.clone.default, node.args[:1])
         copy.meta["val"] = value_of(node)
         node.update_arg(0, copy)
+
+
+def _owners_of(weights: Sequence[fx.Node], graph: fx.Graph) -> list[fx.Node]:
+    """The arguments that some of them are views of. `w.data` has no record of changes to `w`."""
+    viewed = memories_of(*(node for node in weights if node.op != "placeholder"))
+    return [node for node in graph.find_nodes(op="placeholder") if memories_of(node) & viewed]
 
 
 def _is_parameter(node: fx.Node) -> bool:
