@@ -1,6 +1,7 @@
 #include "compiler/lowering/chain.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <utility>
 
@@ -160,6 +161,12 @@ ir::NodeId Chain::without_axes(ir::NodeId x, const ir::Axes& axes) {
     }
   }
   return reshape(x, rest, rest_batch_axis);
+}
+
+double Chain::number_for(ElementType type, double number) const {
+  const double limit = largest_finite(written_dtype_);
+  if (type != dtype_ || std::abs(static_cast<float>(number)) != limit) return number;
+  return largest_finite(type) < limit ? std::copysign(largest_finite(type), number) : number;
 }
 
 void Chain::fix_batch(ir::NodeId x, const std::string& reason) {

@@ -39,6 +39,9 @@ class Chain : public ir::Builder {
   ElementType conversion_target(ElementType from, ElementType to) const {
     return !is_float(from) && to == written_dtype_ ? dtype_ : to;
   }
+  // A number for a result of this type. A mask's `finfo(dtype).min` follows `--dtype` too, or it
+  // would be stored as infinity, and a row that is hidden wholly would give NaN.
+  double number_for(ElementType type, double number) const;
 
   // For a node inside the current op, which would else be fp32.
   void set_type(ir::NodeId id, ElementType own);

@@ -12,12 +12,13 @@ namespace {
 using enum ArgumentType;
 using Result = ir::MapOp::Result;
 
-double read_parameter(Arguments& args, const ir::MapParameter& parameter) {
+double read_parameter(const Chain& chain, ir::NodeId x, Arguments& args,
+                      const ir::MapParameter& parameter) {
   if (!parameter.words.empty()) return static_cast<double>(args.word(parameter.name));
   const double number = args.number(parameter.name);
   if (std::isnan(number))
     args.fail(parameter.name, kgen::format("{} cannot be NaN", parameter.name));
-  return number;
+  return args.settle(parameter.name, chain.number_for(chain.type(x), number));
 }
 
 // Booleans, then integers, then floats.
@@ -44,7 +45,7 @@ std::pair<ir::NodeId, ElementType> read_other(Chain& chain, ir::NodeId x, Argume
     return {y, compiler::promoted(chain.node(x), chain.node(y))};
   }
   const ElementType type = promoted(chain.type(x), other);
-  const double number = args.settle("other", other.as_number("other"));
+  const double number = args.settle("other", chain.number_for(type, other.as_number("other")));
   if (!is_float(type)) args.settle("other", other.as_integer("other"));
   return {chain.constant(number, chain.rank(x)), type};
 }
@@ -64,7 +65,7 @@ ir::NodeId as_stored(Chain& chain, ir::NodeId x, ElementType type) {
 ir::NodeId lower_map(const ir::MapOp& op, Chain& chain, ir::NodeId x, Arguments& args) {
   ir::Map map{&op};
   for (const ir::MapParameter& parameter : op.parameters) {
-    map.parameters.push_back(read_parameter(args, parameter));
+    map.parameters.push_back(read_parameter(chain, x, args, parameter));
   }
   if (op.name == "clamp" && !args.find("min") && !args.find("max"))
     args.fail(kgen::format("{} needs min or max", args.op_name()));
@@ -115,7 +116,8 @@ std::pair<ir::NodeId, ir::NodeId> with_mask(Chain& chain, ir::NodeId x, Argument
 
 ir::NodeId lower_masked_fill(Chain& chain, ir::NodeId x, Arguments& args) {
   const auto [values, mask] = with_mask(chain, x, args, "mask");
-  return chain.map({&ir::map_op("masked_fill"), {read_fill(chain.type(x), args)}}, {values, mask});
+  return chain.map({&ir::map_op("masked_fill"), {read_fill(chain, chain.type(x), args)}},
+                   {values, mask});
 }
 
 // Adding -0 changes no number, and no sign of a zero.
@@ -187,9 +189,9 @@ std::pair<ir::NodeId, ir::NodeId> broadcast(Chain& chain, ir::NodeId x, ir::Node
           chain.with_unit_axes(y, rank - chain.rank(y), 0)};
 }
 
-double read_fill(ElementType type, Arguments& args) {
+double read_fill(const Chain& chain, ElementType type, Arguments& args) {
   const double value = args.number("value");
-  if (is_float(type)) return value;
+  if (is_float(type)) return args.settle("value", chain.number_for(type, value));
   if (!std::isfinite(value)) {
     args.fail("value", kgen::format("{} cannot hold {}; convert the input to floats first",
                                     name_of(type), value));

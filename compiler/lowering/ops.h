@@ -53,7 +53,7 @@ std::pair<ir::NodeId, ir::NodeId> broadcast(Chain& chain, ir::NodeId x, ir::Node
                                             size_t matrix_axes = 0);
 
 // The argument `value`, as a tensor of that type holds it.
-double read_fill(ElementType type, Arguments& args);
+double read_fill(const Chain& chain, ElementType type, Arguments& args);
 
 // The type of what is computed from both, by PyTorch's rule.
 ElementType promoted(const ir::Node& x, const ir::Node& y);

@@ -88,7 +88,7 @@ ir::NodeId lower_pad(Chain& chain, ir::NodeId x, Arguments& args) {
   const std::vector<Pad> pads = read_pads(chain.shape(x), args);
   const size_t mode = args.word("mode");
   const ElementType type = chain.type(x);
-  const double value = read_fill(type, args);
+  const double value = read_fill(chain, type, args);
   if (mode == kConstant) {
     for (const Pad& pad : pads) chain.set_type(x = pad_with(value, chain, x, pad), type);
     return x;

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <random>
 
+#include "compiler/lowering/lower.h"
 #include "tests/codegen/harness.h"
 
 namespace kgen::testing {
@@ -215,6 +216,25 @@ TEST(Exact, NothingLiesBelowAStoredMinimum) {
                   .front()
                   .values,
               ::testing::Each(::testing::Ge(0)));
+}
+
+TEST(Exact, TheLargestNumberOfAMaskFollowsTheType) {
+  for (const char* ops : {"masked_fill: {mask: all, value: -3.4028235e+38, input: x}",
+                          "where: {condition: none, other: -3.4028235e+38, input: x}",
+                          "to: {dtype: fp32, input: all}, mul: -3.4028235e+38",
+                          "clamp: {max: -3.4028235e+38, input: x}"}) {
+    const compiler::Spec spec = compiler::parse_spec(kgen::format(
+        "inputs: {{x: [2, 8]}}\nops: [eq: {{other: x, as: all}}, logical_not: {{as: none}}, {}]",
+        ops));
+    for (const ElementType type : kFloatTypes) {
+      const ir::Graph graph = compiler::lower(with_overrides(spec, {.dtype = type}));
+      EXPECT_THAT(tuner::run_on_emulator(first_choice(graph).program, tuner::draw_tensors(graph))
+                      .front()
+                      .values,
+                  ::testing::Each(-largest_finite(type)))
+          << ops << " in " << name_of(type);
+    }
+  }
 }
 
 TEST(Exact, ASoftmaxOfLargeStoredLogitsSumsToOne) {
