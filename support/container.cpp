@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "support/bytes.h"
+#include "support/files.h"
 #include "support/hash.h"
 
 namespace kgen {
@@ -43,6 +44,7 @@ std::string pack_container(const ContainerFormat& kind,
 
 std::vector<std::string_view> unpack_container(const ContainerFormat& kind, std::string_view bytes,
                                                const std::string& origin) {
+  if (is_lfs_pointer(bytes)) throw DamagedFileError(origin + ": " + kLfsPointerProblem);
   if (!bytes.starts_with(kind.magic)) {
     throw DamagedFileError(kgen::format("{}: this is not a kgen {}", origin, kind.noun));
   }

@@ -32,6 +32,13 @@ class FileContent {
 
 std::string read_file(const std::filesystem::path& path);
 
+// A clone that was made without Git LFS has a few lines of text in each large file's place.
+inline constexpr const char* kLfsPointerProblem =
+    "this is a Git LFS pointer, not the file itself; run `git lfs pull`";
+inline bool is_lfs_pointer(std::string_view bytes) {
+  return bytes.starts_with("version https://git-lfs");
+}
+
 // Writes aside, flushes to the disk and renames: readers, and whoever comes after a crash, see the
 // old content or the new and nothing between. Makes the folders above `path` if they are missing.
 void write_file_atomically(const std::filesystem::path& path, std::string_view content);

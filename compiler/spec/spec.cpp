@@ -234,6 +234,12 @@ ElementType read_dtype(const Value& value) {
 }
 
 Spec read_spec(const std::filesystem::path& path) {
+  const std::string extension = llvm::StringRef(path.extension().string()).lower();
+  if (extension == ".onnx" || extension == ".pt2") {
+    throw InputError(
+        {path.string()},
+        "this is a model, not a spec; `kgen import MODEL --out FOLDER` writes its spec");
+  }
   return parse_spec(FileContent(path, kMaxSpecBytes).bytes(), path.string());
 }
 

@@ -13,6 +13,7 @@ from kgen._errors import Error, UnsupportedError
 from kgen._spec import Spec
 
 _MARK = {"producer": "kgen"}
+_LFS_POINTER = b"version https://git-lfs"
 _MAX_NAME_BYTES = 128
 _MAX_OPS = 4096
 _MAX_SPEC_BYTES = 256 * 1024
@@ -33,8 +34,13 @@ def _paths(directory: str | os.PathLike[str], name: str) -> Exported:
 def write_files(directory: str | os.PathLike[str], name: str, text: str, save: Saver) -> Exported:
     """Earlier files stay whole until both new ones are."""
     paths = _paths(directory, name)
-    paths.spec.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".kgen-", dir=directory) as folder:
+    try:
+        paths.spec.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".kgen-", dir=directory)
+    except OSError as error:
+        error.filename = os.fspath(directory)
+        raise
+    with scratch as folder:
         new = _paths(folder, name)
         new.spec.write_text(text, encoding="utf-8")
         try:
@@ -72,6 +78,12 @@ def write_import(
                 "move it, or import into another folder"
             )
     return write_files(directory, name, text, save)
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise Error(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
 
 
 def check_name(name: str, place: str) -> None:

@@ -52,6 +52,12 @@ def _imported(model: Path, directory: Path, shapes: Shapes) -> "Exported":
     return from_pt2(model, directory, shapes)
 
 
+def _problem_in(error: Error | OSError) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}; check the model's path and --out"
+    return str(error)
+
+
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="kgen import")
     parser.add_argument("model", type=Path)
@@ -70,7 +76,7 @@ def main(arguments: list[str] | None = None) -> int:
         )
         return _MISSING
     except (Error, OSError) as error:
-        print(error, file=sys.stderr)
+        print(_problem_in(error), file=sys.stderr)
         return _BAD_INPUT
     for warning in caught:
         print(f"warning: {warning.message}", file=sys.stderr)

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "support/error.h"
+#include "support/files.h"
 
 namespace kgen::runtime {
 namespace {
@@ -43,9 +44,7 @@ std::string from_and_to(const std::string& file) {
 void refuse_other_formats(std::string_view bytes, const std::string& file,
                           const std::string& name) {
   if (bytes.empty()) throw InputError({file}, "the file is empty; copy or save it again");
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw InputError({file}, "this is a Git LFS pointer, not the file itself; run `git lfs pull`");
-  }
+  if (is_lfs_pointer(bytes)) throw InputError({file}, kLfsPointerProblem);
   const bool is_zip = bytes.starts_with("PK\3\4");
   if (is_zip && file.ends_with(".npz")) {
     throw InputError({file}, kgen::format("kgen does not read .npz archives; convert it with:\n"

@@ -96,6 +96,8 @@ TEST_F(Loading, EachFaultOfAFileHasItsOwnStatus) {
   EXPECT_TRUE(fails(KGEN_ERROR_DAMAGED_FILE, load_it, {"checksum"}));
   bytes = "inputs: {x: [1]}";
   EXPECT_TRUE(fails(KGEN_ERROR_DAMAGED_FILE, load_it, {"not a kgen program file"}));
+  bytes = "version https://git-lfs.github.com/spec/v1\n";
+  EXPECT_TRUE(fails(KGEN_ERROR_DAMAGED_FILE, load_it, {"git lfs pull"}));
   bytes = pack_container({"KGENPROG", 3, ""}, {});
   EXPECT_TRUE(fails(KGEN_ERROR_NEWER_FORMAT, load_it, {"version 3", "upgrade"}));
   EXPECT_TRUE(fails(KGEN_ERROR_NOT_FOUND, [&] { load(); }, {"it has none"}));

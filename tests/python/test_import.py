@@ -20,8 +20,9 @@ from kgen._import import main
 from tests.python.modules import Lambda, block, block_input, on_reference
 from tests.python.onnx_models import model_of, run_on, saved
 from tests.testing.commands import run
-from tests.testing.paths import SOURCE
+from tests.testing.paths import KGEN, SOURCE
 
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 WEIGHT = np.arange(12, dtype=np.float32).reshape(4, 3)
 
 
@@ -82,7 +83,8 @@ def test_a_missing_package_is_named(package, model, tmp_path):
 def test_a_foreign_file(imported, tmp_path):
     for name, content, words in [
         ("m.onnx", b"", "not an ONNX model"),
-        ("m.onnx", b"version https://git-lfs.github.com/spec/v1\n", "not an ONNX model"),
+        ("m.onnx", LFS_POINTER, "git lfs pull"),
+        ("m.pt2", LFS_POINTER, "git lfs pull"),
         ("m.pt2", linear().SerializeToString(), "not a .pt2 file"),
         ("m.yaml", b"inputs:", "is a spec already"),
         ("m.pth", b"", "neither an .onnx nor a .pt2"),
@@ -92,6 +94,21 @@ def test_a_foreign_file(imported, tmp_path):
     torch.save({"w": torch.ones(1)}, tmp_path / "m.pt2")
     assert "torch.export.save" in imported(tmp_path / "m.pt2", status=2)
     assert "absent.onnx" in imported(tmp_path / "absent.onnx", status=2)
+
+
+def test_external_weights_that_git_lfs_has_not_fetched(imported, tmp_path):
+    (tmp_path / "w.bin").write_bytes(LFS_POINTER * 2)
+    assert "git lfs pull" in imported(with_external_weight(tmp_path, "w.bin"), status=2)
+
+
+def test_a_folder_that_cannot_be_made_is_named(imported, tmp_path):
+    model = saved(linear(), tmp_path)
+    assert f"{model / 'out'}: Not a directory" in imported(model, status=2, out=model / "out")
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "M.PT2"])
+def test_a_model_in_place_of_a_spec_is_pointed_to_import(name, tmp_path):
+    assert "kgen import" in run(KGEN, "tune", saved(linear(), tmp_path, name), status=2).stderr
 
 
 def test_a_model_that_is_cut_short_or_damaged(imported, tmp_path):

@@ -142,6 +142,33 @@ def test_a_model_that_depends_on_its_batch_takes_no_other(body, tmp_path):
         run_on(exported, {"x": drawn(5, 3, 8)})
 
 
+@pytest.mark.parametrize(
+    ("body", "name", "shape"),
+    [
+        ("m = MatMul(x, w) y = Add(m, b)", "b", [1]),
+        ("y = Gemm(x, w, b)", "b", [1]),
+        ("y = PRelu(x, b)", "b", [1]),
+        ('y = Mul(x, "block.0.gain")', "block.0.gain", []),
+    ],
+)
+def test_training_a_weight_of_one_element_leaves_the_spec_as_it_is(body, name, shape, tmp_path):
+    def spec_with(value):
+        weights = {"w": drawn(8, 1), name: np.full(shape, value, np.float32)}
+        model = parsed(body, "float[N,8] x", **weights)
+        return check(model, tmp_path, {"x": drawn(3, 8)}).spec.read_text()
+
+    assert spec_with(0.25) == spec_with(5)
+
+
+def test_a_squeeze_that_would_take_a_batch_of_1_says_how_to_keep_it(tmp_path):
+    model = parsed("s = Squeeze(x) y = Gemm(s, w)", "float[N,8,1] x", w=drawn(8, 2))
+    with pytest.raises(kgen.UnsupportedError, match="--shape x=2,8,1"):
+        kgen.from_onnx(saved(model, tmp_path), tmp_path)
+    with pytest.warns(UserWarning, match="--shape x=2,8,1"):
+        kgen.from_onnx(saved(parsed("y = Squeeze(x)", "float[N,8,1] x"), tmp_path), tmp_path)
+    check(model, tmp_path, {"x": drawn(3, 8, 1)}, shapes={"x": [2, 8, 1]})
+
+
 def test_masks_are_chosen_among_and_picked_from(tmp_path):
     body = "a = Less(x, zero) b = Greater(x, one) w = Where(a, true, b) y = GatherND(w, places)"
     places = [[[1, 2], [1, 0]], [[0, -1], [1, 0]]]

@@ -78,6 +78,7 @@ Baseline read_baseline(const fs::path& folder, const Workload& workload) {
   }
   report::RunView run = report::read_manifest(files.manifest);
   const std::string bytes = read_file(files.program);
+  if (is_lfs_pointer(bytes)) throw InputError({files.program.string()}, kLfsPointerProblem);
   if (report::sha256_digest(bytes) != run.program_digest) {
     throw InputError(kgen::format("{} is damaged, or is not the program of {}; {}",
                                   files.program.string(), files.manifest.string(), kCure));

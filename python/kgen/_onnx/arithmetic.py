@@ -70,6 +70,8 @@ def binary(name: str, x: Tensor, other: Tensor | float) -> Tensor:
             name, x, y = "add", unary("neg", y), x
         elif name == "div" and x.number == 1:
             return unary("reciprocal", _at_rank(y, len(shape)))
+    if name == "add" and x.op.name == "linear" and x.shape[-1:] == y.shape[-1:] == (1,):
+        return apply(Op(name, operands={"other": y}), x, shape)  # a bias, whatever its name
     if y.number is not None:
         x = _at_rank(x, len(shape))
     return apply(_with_other(name, y), x, shape, BOOL if name in _PREDICATES else None)

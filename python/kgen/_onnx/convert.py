@@ -121,26 +121,39 @@ class _Model:
         outputs = translate(self._proto, self._weights | inputs)
         return spec_of(inputs, dict(zip(self._outputs, outputs, strict=True)))
 
-    def spec(self) -> Spec[Tensor]:
-        """One spec does not show which of its numbers come from the batch. Two do."""
-        spec = self._spec_at(self._batch)
-        if not self._is_free:
-            return spec
+    def _spec_for_any_batch(self) -> Spec[Tensor] | None:
+        """One spec does not show which of its numbers come from the batch. Two do, but a batch of 1
+        cannot be told from any other axis of that size."""
+        batch = max(self._batch, 2)
         try:
-            # A batch of 1 cannot be told from any other axis of that size.
-            usual = spec if self._batch > 1 else self._spec_at(2)
-            is_free = _is_same(usual, self._spec_at(max(self._batch, 2) + 1))
+            spec = self._spec_at(batch)
+            return spec if _is_same(spec, self._spec_at(batch + 1)) else None
         except UnsupportedError:
-            is_free = False
-        if is_free and _ranks_of(usual) == _ranks_of(spec):
+            return None
+
+    def spec(self) -> Spec[Tensor]:
+        usual = self._spec_for_any_batch() if self._is_free else None
+        if usual and self._batch > 1:
+            return usual
+        name, shape = next(iter(self._shapes.items()))
+        larger = f"--shape {name}={','.join(map(str, [2, *shape[1:]]))} gives a free batch"
+        try:
+            spec = self._spec_at(self._batch)
+        except UnsupportedError as error:
+            if not usual:
+                raise
+            raise UnsupportedError(f"it fails at a batch of 1, and only there; {larger}") from error
+        if usual and _ranks_of(usual) == _ranks_of(spec):
             usual.inputs = spec.inputs
             return usual
-        warnings.warn(
-            "the model's ops depend on its batch, so the spec takes only a batch of "
-            f"{self._batch}; give the input's shape for another",
-            stacklevel=3,
-        )
-        spec.fix_batch()
+        if self._is_free:
+            cure = larger if usual else "give the input's shape for another"
+            warnings.warn(
+                "the model's ops depend on its batch, so the spec takes only a batch of "
+                f"{self._batch}; {cure}",
+                stacklevel=3,
+            )
+            spec.fix_batch()
         return spec
 
 

@@ -9,12 +9,14 @@ from google.protobuf.message import DecodeError, Message  # type: ignore[import-
 from onnx import external_data_helper
 
 from kgen._errors import Error, UnsupportedError
+from kgen._exported import refuse_lfs_pointer
 
 _OLDEST_OPSET = 7  # before it, ops broadcast by other rules
 
 
 def read_model(path: Path) -> tuple[onnx.ModelProto, set[Path]]:
     """The model, and the files of its external weights."""
+    refuse_lfs_pointer(path)
     problem = f"{path} is not an ONNX model, or is cut short; export or download it again"
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -75,6 +77,7 @@ def _load(tensor: onnx.TensorProto, model: Path) -> Path:
     file = file.resolve()
     if not any(map(file.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
         raise Error(f"{place}, a link to {file}; {fix}")
+    refuse_lfs_pointer(file)
     entries[0].value = file.name
     try:
         external_data_helper.load_external_data_for_tensor(tensor, str(file.parent))

@@ -5,6 +5,7 @@ Every shape is known, so an ONNX model's arithmetic on shapes is arithmetic on c
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ FP32, INT64, BOOL = np.dtype("float32"), np.dtype("int64"), np.dtype("bool")
 DTYPE_NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 DTYPE_NAMES |= {name: name for name in ("int64", "int32", "bool")}
 _MAX_ELEMENTS = 2**40
+_PATH_IN_MODULE = re.compile(r"(\w+\.)+[^\W\d]\w*")  # exporters name their own constants otherwise
 
 
 class Batch(NamedTuple):
@@ -58,7 +60,10 @@ class Tensor:
 
     @property
     def number(self) -> float | None:
-        """Of a constant with one element. A float32 gets its shortest spelling."""
+        """Of a constant with one element, unless training changes it. A float32 gets its shortest
+        spelling."""
+        if self.is_float and _PATH_IN_MODULE.fullmatch(self.name):
+            return None
         if self.value is None or self.value.size != 1 or self.dtype.name not in DTYPE_NAMES:
             return None
         item = self.value.flat[0]

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from kgen._errors import Error
-from kgen._exported import Exported, check_name, write_import
+from kgen._exported import Exported, check_name, refuse_lfs_pointer, write_import
 from kgen._pt2.archive import Json, dtype_of, read_archive
 from kgen._pt2.program import Program, only_item
 from kgen._sizes import Shapes, has_free_batch, settle
@@ -27,6 +27,7 @@ _DAMAGE = (
 
 
 def from_pt2(path: Path, directory: Path, shapes: Shapes) -> Exported:
+    refuse_lfs_pointer(path)
     try:
         archive = read_archive(path)
         module, inputs = Program(archive), _examples(archive.program, shapes)

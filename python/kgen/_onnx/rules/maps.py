@@ -87,12 +87,11 @@ def _clip(
 
 def _prelu(x: Tensor, slope: Tensor) -> Tensor:
     require_floats(x)
-    if slope.number is not None:
-        return unary("leaky_relu", x, negative_slope=slope.number)
     shape = (1,) * (x.rank - slope.rank) + slope.shape
-    if slope.value is not None and x.rank > 1 and shape[1] == x.shape[1] == slope.value.size:
-        weights = {"weight": reshape(slope, shape[1:2])}
-        return apply(Op("prelu", {"num_parameters": shape[1]}, weights), x)
+    count = math.prod(shape)
+    if slope.value is not None and (count == 1 or shape[1:2] == x.shape[1:2] == (count,)):
+        weights = {"weight": reshape(slope, (count,))}
+        return apply(Op("prelu", {"num_parameters": count}, weights), x)
     return where(binary("lt", x, 0), binary("mul", x, slope), x)
 
 
